@@ -1,0 +1,35 @@
+"""Arrow arrays to and from buffers. `pa.array` and `to_numpy` would import pandas, which costs a second and 60 MiB."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+
+def offsets_of(lengths: Sequence[int] | NDArray[Any]) -> NDArray[np.int64]:
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
+
+
+def numbers(values: NDArray[Any]) -> pa.Array:
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, pa.py_buffer(values)])
+
+
+def strings(values: Sequence[str | bytes | None]) -> pa.Array:
+    encoded = [value.encode() if isinstance(value, str) else value or b"" for value in values]
+    present = np.packbits(np.array([value is not None for value in values], np.bool_), bitorder="little")
+    offsets = offsets_of(list(map(len, encoded))).astype(np.int32)
+    return pa.Array.from_buffers(pa.string(), len(values), list(map(pa.py_buffer, (present, offsets, b"".join(encoded)))))
+
+
+def utf8_buffers(column: pa.ChunkedArray) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
+    """A string column's bytes, read-only, and where each value starts and ends in them."""
+    array = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    _, offsets, data = array.buffers()
+    bounds = np.frombuffer(offsets, np.int32, len(array) + 1, 4 * array.offset).astype(np.int64)
+    text = np.frombuffer(data, np.uint8)[bounds[0] : bounds[-1]]
+    text.flags.writeable = False
+    return text, bounds - bounds[0]

@@ -1,0 +1,166 @@
+"""Text to ids: by `tokenizers`, or by `fastokens` for as long as it is seen to give the same ids."""
+
+import itertools
+import logging
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import fastokens
+import numpy as np
+from numpy.typing import NDArray
+from tokenizers import Tokenizer
+
+from scholartok_assets.arrays import offsets_of
+from scholartok_assets.errors import InputError
+
+log = logging.getLogger("scholartok")
+T = TypeVar("T")
+
+PIECE = 1 << 18  # characters: `tokenizers` takes over 100 bytes of memory for each
+LONGEST_PIECE = 1 << 22  # its regex engine gives up on a run of 10 million spaces
+CHECKED = 4096  # characters of every batch; it is 35 times slower, so this costs a few percent
+
+PROBES = (
+    " A leading space, two  spaces, a trailing one ",
+    "def f(x):\n\n\tif x:\r\n        return 1234567 + 0.25e-10  # it's, we'LL, I'\u017f\n\n\n",
+    "caf\u00e9 cafe\u0301 \ufb01 \uff21 \u212b \u0130 \u00b2\u00bd \u0663\u0664\u0665\u0666",
+    "Ελληνικά кириллица עברית العربية हिन्दी ไทย 汉字、かな 한국어 ᚠᚢᚦ 𐌰𐌱",
+    "👩\u200d🔬 🇳🇿 👍🏽 \U000e0041\U0010ffff \ufeff\ufffd\uffff",
+    "".join(map(chr, range(0xA1))),
+    "\u00a0\u2028\u2029\u3000 \x0b\x0c\x85 \u200b" + " " * 70 + "=" * 70 + "A" * 300,
+)
+
+
+def code_point_probe(points: Sequence[int]) -> str:
+    """Each character beside letters, digits, quotes and spaces, where a difference in its class changes the ids."""
+    return "".join(f"{c}'s{c}100 '{c}the  {c}" for c in map(chr, points) if not "\ud800" <= c <= "\udfff")
+
+
+class Tokens(NamedTuple):
+    """Documents' ids back to back; document n is `ids[offsets[n]:offsets[n + 1]]`."""
+
+    ids: NDArray[Any]
+    offsets: NDArray[np.int64]
+
+    @property
+    def lengths(self) -> NDArray[np.int64]:
+        return np.diff(self.offsets)
+
+    def rows(self) -> Iterator[NDArray[Any]]:
+        return (self.ids[start:end] for start, end in itertools.pairwise(self.offsets.tolist()))
+
+    def between(self, first: int, last: int) -> "Tokens":
+        offsets = self.offsets[first : last + 1]
+        return Tokens(self.ids[offsets[0] : offsets[-1]], offsets - offsets[0])
+
+    @classmethod
+    def of(cls, rows: Sequence[Sequence[int]]) -> "Tokens":
+        offsets = offsets_of(list(map(len, rows)))
+        return cls(np.fromiter(itertools.chain.from_iterable(rows), np.uint32, offsets[-1]), offsets)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Tokens"]) -> "Tokens":
+        return cls(np.concatenate([p.ids for p in parts]), offsets_of(np.concatenate([p.lengths for p in parts])))
+
+
+class DisagreementError(Exception):
+    """The fast encoder failed a sample. Nothing that it encoded may be kept."""
+
+
+def load_tokenizer(content: str, label: str = "The tokenizer") -> Tokenizer:
+    """Set up to count text as it is: a special token's spelling is text, and nothing is padded, cut or dropped out."""
+    try:
+        tokenizer = Tokenizer.from_str(content)
+    except Exception as error:  # the library raises no narrower kind
+        raise InputError(f"{label} is not a tokenizer.json that `tokenizers` reads ({error}). Name another file.") from None
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    tokenizer.encode_special_tokens = True
+    if getattr(tokenizer.model, "dropout", None):
+        tokenizer.model.dropout = None
+    return tokenizer
+
+
+def encode_rows(tokenizer: Tokenizer, texts: Sequence[str]) -> list[list[int]]:
+    return [encoding.ids for encoding in tokenizer.encode_batch_fast(list(texts), add_special_tokens=False)]
+
+
+def _pieces(tokenizer: Tokenizer, text: str) -> Iterator[str]:
+    """A long text, cut only where the tokenizer is seen to cut it anyway, unless there is no such place."""
+    start = 0
+    for near in range(PIECE, len(text), PIECE):
+        places = (at for at in range(near, min(near + 4096, len(text))) if text[at].isspace() != text[at - 1].isspace())
+        for at in itertools.islice(places, 8):
+            left, right = text[at - 512 : at], text[at : at + 512]
+            whole, *halves = encode_rows(tokenizer, [left + right, left, right])
+            if whole == halves[0] + halves[1] and not left.isspace() and not right.isspace():
+                yield text[start:at]
+                start = at
+                break
+        if near - start >= LONGEST_PIECE and text[near - 512 : near + 512].isspace():
+            yield text[start:near]
+            start = near
+    yield text[start:]
+
+
+class Encoder:
+    def __init__(self, content: str, *, fast: bool = True) -> None:
+        self.reference = load_tokenizer(content)
+        self._fast = self._probed() if fast else None
+
+    @property
+    def is_fast(self) -> bool:
+        return self._fast is not None
+
+    def _probed(self) -> fastokens.Tokenizer | None:
+        added = [token.content for token in self.reference.get_added_tokens_decoder().values()]
+        points = code_point_probe([*range(0x180), *range(0x180, 0x33500, 83)])
+        probes = [*PROBES, points, *(f"{token}a{token} {token} \n" for token in added[:512])]
+        try:
+            fast = fastokens.Tokenizer.from_json_str(self.reference.to_str())
+            found = [row.tolist() for row in self._run(fast, probes).rows()]
+        except (ValueError, RuntimeError):
+            return None
+        return fast if found == encode_rows(self.reference, probes) else None
+
+    @staticmethod
+    def _run(fast: fastokens.Tokenizer, texts: Sequence[str]) -> Tokens:
+        ids, offsets = fast.encode_batch_flat(list(texts), add_special_tokens=False, split_special_tokens=True)
+        return Tokens(np.frombuffer(ids, "<u4"), np.frombuffer(offsets, "<u8").astype(np.int64))
+
+    def _slowly(self, texts: Sequence[str]) -> Tokens:
+        short = iter(encode_rows(self.reference, [text for text in texts if len(text) <= PIECE]))
+        rows = [
+            np.array(next(short), np.uint32)
+            if len(text) <= PIECE
+            else np.concatenate([Tokens.of(encode_rows(self.reference, [p])).ids for p in _pieces(self.reference, text)])
+            for text in texts
+        ]
+        return Tokens(np.concatenate(rows), offsets_of(list(map(len, rows))))
+
+    def encode(self, texts: Sequence[str]) -> Tokens:
+        """Raises DisagreementError if this batch's sample tells against the fast encoder."""
+        if not self._fast:
+            return self._slowly(texts)
+        try:
+            tokens = self._run(self._fast, texts)
+        except (ValueError, RuntimeError):  # its regex engine has limits of its own
+            return self._slowly(texts)
+        draw = zlib.crc32(tokens.offsets.tobytes())
+        index = draw % len(texts)
+        start = draw % max(len(texts[index]) - CHECKED, 1)
+        sample = [texts[index][start : start + CHECKED]]
+        found = tokens.between(index, index + 1) if sample[0] == texts[index] else self._run(self._fast, sample)
+        if [found.ids.tolist()] != encode_rows(self.reference, sample):
+            raise DisagreementError
+        return tokens
+
+
+def with_encoder(content: str, work: Callable[[Encoder], T]) -> T:
+    """Do the work fast; if a sample disagrees, do all of it again with `tokenizers`."""
+    try:
+        return work(Encoder(content))
+    except DisagreementError:
+        log.warning("fastokens disagreed with tokenizers on a sample; encoding again with tokenizers")
+        return work(Encoder(content, fast=False))

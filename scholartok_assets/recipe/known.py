@@ -1,0 +1,70 @@
+"""Where well-known datasets keep their text, parents and licences."""
+
+from dataclasses import dataclass, replace
+
+from scholartok_assets.recipe.schema import Adapter, Format, Source
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How a source's rows become documents. None means the usual fields."""
+
+    text: str | None = None
+    template: str | None = None
+    parent: str | None = None
+    parent_segments: int | None = None
+    license: str = "license"
+    licenses: tuple[str, ...] = ()
+    format: Format | None = None
+    encoding: str | None = None
+    max_bad_rows: int = 0
+    docstrings: bool = False
+
+    def describe_text(self) -> str:
+        return "docstrings" if self.docstrings else repr(self.template) if self.template else self.text or "text or content"
+
+    def describe_parent(self) -> str:
+        return self.parent or "url, else id, else the text's hash"
+
+
+ADAPTERS: dict[Adapter, Reading] = {
+    "codeparrot": Reading(text="content", parent="repo_name"),
+    "fineweb": Reading(text="text", parent="url"),
+    "finemath": Reading(text="text", parent="url"),
+    "common_pile": Reading(text="text", parent="id", license="metadata.license"),
+    # A Pressbooks `book_url` may point inside the book, whereas LibreTexts' first segment is a whole shelf.
+    "pressbooks": Reading(text="text", parent="metadata.book_url", parent_segments=1, license="metadata.license"),
+    "libretexts": Reading(text="text", parent="metadata.book_url", license="metadata.license"),
+    "doab": Reading(text="text", parent="metadata.book_id", license="metadata.license"),
+}
+
+_REPO_PREFIXES: dict[str, Adapter] = {
+    "codeparrot/codeparrot-clean": "codeparrot",
+    "huggingfacefw/fineweb": "fineweb",
+    "huggingfacetb/finemath": "finemath",
+    "common-pile/pressbooks": "pressbooks",
+    "common-pile/libretexts": "libretexts",
+    "common-pile/doab": "doab",
+    "common-pile/": "common_pile",
+}
+
+
+def reading_for(source: Source) -> Reading:
+    """The source's own keys, over its adapter, over what is known of its repository."""
+    repo = (source.repo or "").lower()
+    adapter = source.adapter or next((name for prefix, name in _REPO_PREFIXES.items() if repo.startswith(prefix)), None)
+    known = ADAPTERS[adapter] if adapter else Reading()
+    if source.installed:
+        known = Reading(text="text", parent="id", format="text", docstrings=source.installed == "docstrings")
+    return replace(
+        known,
+        text=source.text_field or known.text,
+        template=source.text_template,
+        parent=source.parent_field or known.parent,
+        parent_segments=None if source.parent_field else known.parent_segments,
+        license=source.license_field or known.license,
+        licenses=tuple(sorted(name.strip().lower() for name in source.allowed_spdx_licenses)),
+        format=source.format or known.format,
+        encoding=source.encoding,
+        max_bad_rows=source.max_bad_rows,
+    )

@@ -1,0 +1,99 @@
+"""From a file or a shipped name to a valid Recipe, or to one error that lists every mistake."""
+
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from scholartok_assets.errors import InputError
+from scholartok_assets.home import Home
+from scholartok_assets.recipe.conflicts import conflicts
+from scholartok_assets.recipe.schema import Recipe, Section
+from scholartok_assets.recipe.syntax import read_data
+from scholartok_assets.store import read_json
+
+SHIPPED = {path.stem: path for path in sorted((Path(__file__).parents[1] / "recipes").glob("*.yaml"))}
+
+
+def find_recipe(recipe: str | Path) -> Path:
+    path = Path(recipe).expanduser()
+    if path.is_file():
+        return path.absolute()
+    if str(recipe) in SHIPPED:
+        return SHIPPED[str(recipe)]
+    what = "is a folder; `scholartok init FOLDER` writes a recipe for it" if path.is_dir() else "does not exist"
+    raise InputError(f"The recipe {recipe} {what}. Name a JSON, YAML or TOML file, or one of: {', '.join(SHIPPED)}.")
+
+
+def load_recipe(recipe: str | Path) -> Recipe:
+    """Read a JSON, YAML or TOML recipe, or the shipped recipe of that name. Touches no source and no network."""
+    path = find_recipe(recipe)
+    loaded = validate(read_data(path), str(recipe))
+    loaded._folder = path.parent
+    # A release holds no path of this machine; its home remembers where the local sources were.
+    release = path.resolve().parent
+    ledger = Home(release.parent.parent.parent).ledger(loaded.id, release.name)
+    if ledger.is_file():
+        loaded._origins = read_json(ledger)["origins"]
+    return loaded
+
+
+def validate(data: dict[str, Any], label: str) -> Recipe:
+    data = _without_nulls(data)
+    problems = list(conflicts(data))
+    try:
+        recipe = Recipe.model_validate(data)
+    except ValidationError as error:
+        # A list whose items all have mistakes is also reported as empty, which it is not.
+        details = [d for d in error.errors() if d["type"] != "too_short" or not d["input"]]
+        problems = [describe(detail, Recipe, data) for detail in details] + problems
+    if problems:
+        count = "a mistake" if len(problems) == 1 else f"{len(problems)} mistakes"
+        raise InputError("\n  - ".join([f"The recipe {label} has {count}:", *problems]))
+    return recipe
+
+
+def _without_nulls(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    return [_without_nulls(item) for item in value] if isinstance(value, list) else value
+
+
+def _section_in(annotation: Any) -> type[Section] | None:
+    if isinstance(annotation, type) and issubclass(annotation, Section):
+        return annotation
+    return next(filter(None, map(_section_in, get_args(annotation))), None)
+
+
+def describe(detail: ErrorDetails, section: type[Section], data: Any) -> str:
+    """One of pydantic's findings, in the recipe's own terms."""
+    where = ""
+    for part in detail["loc"]:
+        if isinstance(part, int):
+            data = data[part] if isinstance(data, list) else data
+            where += f"[{part}] ({data['name']})" if isinstance(data, dict) and "name" in data else f"[{part}]"
+        else:
+            data = data.get(part) if isinstance(data, dict) else None
+            where += f".{part}" if where else part
+            if part in section.model_fields:
+                section = _section_in(section.model_fields[part].annotation) or section
+    match detail["type"]:
+        case "extra_forbidden":
+            key, known = str(detail["loc"][-1]).strip().lower(), list(section.model_fields)
+            near = get_close_matches(key, known, 1, 0.7) or [name for name in known if key in name]
+            near = near or get_close_matches(key, known, 1, 0.55)
+            return f"{where}: unknown key; " + (f"did you mean `{near[0]}`?" if near else f"use {', '.join(known)}")
+        case "missing":
+            return f"{where}: this key is required"
+        case "value_error":
+            return f"{where}: {detail['ctx']['error']}"
+        case "too_short":
+            return f"{where}: give at least one"
+        case "model_type":
+            return f"{where}: give keys and values ({', '.join(section.model_fields)}), not {detail['input']!r:.60}"
+        case "tuple_type":
+            return f"{where}: give a list, not {detail['input']!r:.60}"
+        case _:
+            return f"{where}: {detail['msg'].replace('Input should', 'should')}, not {detail['input']!r:.60}"

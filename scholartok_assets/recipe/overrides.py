@@ -1,0 +1,67 @@
+"""Variants of a recipe: `KEY=VALUE` settings, and the grid that several values make."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import yaml
+
+from scholartok_assets.errors import InputError
+from scholartok_assets.recipe.load import validate
+from scholartok_assets.recipe.schema import Recipe
+from scholartok_assets.recipe.syntax import parse_yaml
+
+
+def grid(settings: Sequence[str]) -> list[dict[str, Any]]:
+    """Every combination of the values. `KEY=A,B`, or a key given twice, is an axis; `KEY=[A,B]` is one list."""
+    axes: dict[str, list[Any]] = {}
+    for setting in settings:
+        key, _, text = setting.partition("=")
+        try:
+            values = parse_yaml(f"[{text}]")
+        except (yaml.YAMLError, ValueError):
+            values = [text]
+        if not key.strip() or not values:
+            raise InputError(f"--set {setting}: write KEY=VALUE, such as seed=7, seed=1,2,3 or 'vocab_sizes=[8192,16384]'.")
+        axes.setdefault(key.strip(), []).extend(values)
+    return [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
+
+
+def _set(node: Any, key: str, value: Any) -> None:
+    head, _, rest = key.partition(".")
+    if isinstance(node, list):
+        for item in node:
+            if isinstance(item, dict) and key.startswith(f"{item.get('name')}."):
+                return _set(item, key.removeprefix(f"{item['name']}."), value)
+        if not (head.isdigit() and int(head) < len(node) and rest):
+            raise KeyError(head)
+        return _set(node[int(head)], rest, value)
+    if not isinstance(node, dict):
+        raise KeyError(head)
+    if rest:
+        return _set(node.setdefault(head, {}), rest, value)
+    if isinstance(value, dict) and isinstance(node.get(head), dict):
+        value = node[head] | value
+    node[head] = value
+    return None
+
+
+def with_overrides(recipe: Recipe, overrides: Mapping[str, Any]) -> Recipe:
+    """The recipe with dotted keys replaced; a source is named, as in `sources.arxiv.weight_percent`."""
+    if not overrides:
+        return recipe
+    data = recipe.as_data()
+    if any(key.partition(".")[0] == "selection" for key in overrides):
+        data.pop("selection_rule", None)
+    for key, value in overrides.items():
+        try:
+            _set(data, key, value)
+        except KeyError as error:
+            raise InputError(f"Cannot set {key}: the recipe has no {error} there. Check the name.") from None
+    variant = validate(data, f"{recipe.id}, with {describe_overrides(overrides)},")
+    variant._folder, variant._origins = recipe._folder, recipe._origins
+    return variant
+
+
+def describe_overrides(overrides: Mapping[str, Any]) -> str:
+    return " ".join(f"{key}={value}".replace("'", "") for key, value in overrides.items())

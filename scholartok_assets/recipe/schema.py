@@ -1,0 +1,195 @@
+"""Every key of a recipe, with its default. `conflicts.py` holds the rules that span keys."""
+
+from fractions import Fraction
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PrivateAttr
+
+from scholartok_assets.recipe.patterns import expand_ranges
+from scholartok_assets.recipe.values import (
+    Bytes, Cron, Encoding, Name, OneOrMore, Percent, Positive, Repo, Template, Text, Whole,
+)
+
+Format = Literal["parquet", "arrow", "json", "csv", "tsv", "text"]
+OutputFormat = Literal["parquet", "arrow", "nanogpt", "llmc", "megatron", "nanotron", "mds"]
+Adapter = Literal["codeparrot", "fineweb", "finemath", "common_pile", "pressbooks", "libretexts", "doab"]
+
+
+def _format(value: object) -> object:
+    """`json.gz` and `jsonl` are both JSON: compression and layout are told from the content."""
+    first = str(value).lower().strip(".").partition(".")[0]
+    return {"jsonl": "json", "ndjson": "json", "txt": "text", "md": "text", "markdown": "text"}.get(first, first)
+
+
+def _pattern(value: str) -> str:
+    if value.startswith("/") or ".." in value.split("/"):
+        raise ValueError(f"{value!r} leaves the source; write it relative to the repository or to `path`")
+    expand_ranges(value)
+    return value
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True, defer_build=True)
+
+
+class Source(Section):
+    name: Name
+    weight_percent: Annotated[Percent, Field(gt=0)] | None = None
+    repo: Repo | None = None
+    revision: Text | None = None
+    track: Text = "main"
+    path: Text | None = None
+    installed: Literal["code", "docstrings"] | None = None
+    files: Annotated[tuple[Annotated[Text, AfterValidator(_pattern)], ...], OneOrMore] = ()
+    format: Annotated[Format, BeforeValidator(_format)] | None = None
+    encoding: Encoding | None = None
+    max_bad_rows: Whole = 0
+    adapter: Adapter | None = None
+    text_field: Text | None = None
+    text_template: Template | None = None
+    parent_field: Text | None = None
+    license_field: Text | None = None
+    allowed_spdx_licenses: Annotated[tuple[Text, ...], OneOrMore] = ()
+    synthetic: bool = False
+    source_url: str | None = None
+
+
+class Trainer(Section):
+    max_token_length: Positive = 32
+    min_frequency: Whole = 2
+    engine: Literal["compiled", "tokenizers"] = "compiled"
+
+
+class Rule(Section):
+    min_total_saving_percent: Percent = 10.0
+    max_source_regression_percent: Percent = 2.0
+    challengers: Annotated[tuple[Text, ...], OneOrMore] = ()
+
+
+class Challenger(Section):
+    kind: Literal["superword", "digits", "pattern"]
+    vocab_size: Positive
+    name: Name | None = None
+    switch: Annotated[float, Field(gt=0, lt=1)] = 0.9
+    group: Annotated[Positive, Field(le=3)] = 3
+    from_right: bool = False
+    pattern: Text | None = None
+
+    @property
+    def label(self) -> str:
+        detail = f"{self.group}{'r' if self.from_right else ''}" if self.kind == "digits" else ""
+        return self.name or f"{self.kind}{detail}-{self.vocab_size}"
+
+
+class Model(Section):
+    parameters: Positive = 150_000_000
+    width: Positive = 768
+    tied: bool = True
+    context: Positive = 2048
+
+
+class Curves(Section):
+    training_bytes: Annotated[tuple[Bytes, ...], OneOrMore] = ()
+    seeds: Annotated[tuple[Whole, ...], OneOrMore] = ()
+
+
+class Report(Section):
+    enabled: bool = True
+    passages: bool = True
+
+
+class Leakage(Section):
+    enabled: bool = True
+    drop: bool = False
+    warn_percent: Percent = 1.0
+
+
+class Refresh(Section):
+    cron: Cron = "0 3 * * *"
+
+
+class Output(Section):
+    format: OutputFormat = "parquet"
+    name: Name | None = None
+    pack: Positive | None = None
+    rows_per_chunk: Positive = 200_000
+    dtype: Literal["uint16", "uint32", "int32", "int64"] | None = None
+    add_bos: bool = False
+    add_eos: bool = False
+
+    @property
+    def label(self) -> str:
+        return self.name or ("packed" if self.pack and self.format == "parquet" else self.format)
+
+
+class Corpus(Section):
+    outputs: Annotated[tuple[Output, ...], OneOrMore, Field(min_length=1)] = (Output(),)
+    tokenizers: Annotated[tuple[Text, ...], OneOrMore, Field(min_length=1)] = ("selected",)
+    token_budget: Positive | None = None
+    shuffle: bool = True
+    shard_tokens: Annotated[Positive, Field(le=1_000_000_000)] = 50_000_000
+
+
+class Recipe(Section):
+    format_version: Annotated[Positive, Field(le=1)] = 1
+    id: Name
+    sources: Annotated[tuple[Source, ...], Field(min_length=1)]
+    seed: Whole = 20261016
+    training_utf8_bytes: Bytes = 64 << 20
+    validation_utf8_bytes: Bytes = 8 << 20
+    vocab_sizes: Annotated[
+        tuple[Positive, ...], OneOrMore, Field(min_length=1), AfterValidator(lambda sizes: tuple(sorted(sizes)))
+    ] = (16384, 32768)
+    special_tokens: Annotated[tuple[Text, ...], OneOrMore] = ("<|pad|>", "<|bos|>", "<|eos|>", "<|unk|>")
+    max_chunk_characters: Positive = 4096
+    max_chunks_per_document: Positive = 4
+    max_document_characters: Positive = 4_000_000
+    max_scanned_documents_per_source: Positive = 100_000
+    on_shortfall: Literal["error", "shrink"] = "error"
+    trainer: Trainer = Trainer()
+    selection: Rule = Rule()
+    challengers: Annotated[tuple[Challenger, ...], OneOrMore] = ()
+    baselines: Annotated[tuple[Text, ...], OneOrMore] = ()
+    model: Model = Model()
+    curves: Curves = Curves()
+    report: Report = Report()
+    leakage: Leakage = Leakage()
+    refresh: Refresh = Refresh()
+    corpus: Corpus | None = None
+    library: str | None = None
+    selection_rule: str | None = None
+    split_policy: str | None = None
+    tokenizer: str | None = None
+    model_target: str | None = None
+    sampling_weight_unit: str | None = None
+
+    _folder: Path = PrivateAttr(default_factory=Path.cwd)
+    _origins: dict[str, str] = PrivateAttr(default_factory=dict)
+
+    def locate(self, path: str) -> Path:
+        """Where a path written in the recipe is on this machine."""
+        return (self._folder / Path(self._origins.get(path, path)).expanduser()).resolve()
+
+    def source(self, name: str) -> Source:
+        return next(source for source in self.sources if source.name == name)
+
+    @property
+    def weights(self) -> dict[str, Fraction]:
+        """Each source's exact share of the bytes; equal shares where no weight is given."""
+        asked = {source.name: Fraction(str(source.weight_percent or 1)) for source in self.sources}
+        return {name: weight / sum(asked.values()) for name, weight in asked.items()}
+
+    @property
+    def candidates(self) -> dict[str, int]:
+        """Every candidate's name and vocabulary size."""
+        return {str(size): size for size in self.vocab_sizes} | {c.label: c.vocab_size for c in self.challengers}
+
+    @property
+    def contenders(self) -> list[str]:
+        """The candidates that the rule chooses among, in the order in which it meets them."""
+        sizes = self.candidates
+        return sorted(dict.fromkeys([*map(str, self.vocab_sizes), *self.selection.challengers]), key=sizes.__getitem__)
+
+    def as_data(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude_none=True)

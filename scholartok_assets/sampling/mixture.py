@@ -1,0 +1,222 @@
+"""The mixture: every sample cut to its quota, with no chunk twice and none in both splits."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+
+from scholartok_assets.errors import InputError
+from scholartok_assets.recipe.schema import Recipe
+from scholartok_assets.sampling.chunks import Chunk, cut, read_chunks, write_chunks
+from scholartok_assets.sampling.quotas import parent_cap, quotas
+from scholartok_assets.sampling.sample import Scan, read_scan, totals
+from scholartok_assets.sampling.split import SPLITS, Split
+from scholartok_assets.sources.documents import Drop
+from scholartok_assets.store import Record, Step, digest, write_json
+
+MIXTURE = Step("mixture", 1)
+SLACK = 3  # bytes: the most that cutting at a character can lose
+
+
+@dataclass(frozen=True)
+class Mix:
+    """Every setting that the mixture depends on, besides its samples."""
+
+    weights: tuple[tuple[str, str], ...]
+    totals: dict[Split, int]
+    shrink: bool
+    drop_leaks: bool
+
+    @classmethod
+    def of(cls, recipe: Recipe) -> "Mix":
+        weights = tuple((name, str(weight)) for name, weight in recipe.weights.items())
+        return cls(weights, totals(recipe), recipe.on_shortfall == "shrink", recipe.leakage.drop)
+
+
+class Part(Record):
+    """One source's share of one split."""
+
+    quota: int
+    bytes: int
+    chunks: int
+    documents: int
+    parents: int
+    largest_parent_bytes: int
+    digest: str
+
+    @property
+    def too_few_parents(self) -> bool:
+        return self.largest_parent_bytes > parent_cap(self.quota)
+
+
+class Account(Record):
+    """Every scanned row of a source: `scanned` is `used` plus the drops."""
+
+    scanned: int
+    used: int
+    drops: dict[str, int]
+    parents_from: dict[str, int]
+    train: Part
+    validation: Part
+
+    def part(self, split: Split) -> Part:
+        return self.train if split == "train" else self.validation
+
+
+class Mixture(Record):
+    sources: dict[str, Account]
+    checks: dict[str, bool]
+
+    def bytes(self, split: Split) -> int:
+        return sum(account.part(split).bytes for account in self.sources.values())
+
+    def digest(self, split: Split) -> str:
+        """Of the split's content, whatever settings led to it."""
+        return digest([(name, account.part(split).digest) for name, account in self.sources.items()])
+
+
+class SpareExhaustedError(Exception):
+    """Duplicates used up these samples' spare, though their sources have more to give."""
+
+    def __init__(self, sources: list[str]) -> None:
+        self.sources = sources
+
+
+def fill(chunks: Sequence[Chunk], quota: int, taken: set[bytes]) -> list[Chunk]:
+    """Chunks in scan order, up to the quota, under the lowest cap on a parent that lets them fill it."""
+    cap = parent_cap(quota)
+    while True:
+        picked: dict[bytes, Chunk] = {}
+        by_parent: Counter[str] = Counter()
+        room = quota
+        for chunk in chunks:
+            text = cut(chunk.text, min(room, cap - by_parent[chunk.parent]))
+            if text and chunk.text not in taken and text not in taken and text not in picked:
+                picked[text] = chunk._replace(text=text)
+                by_parent[chunk.parent] += len(text)
+                room -= len(text)
+                if room <= SLACK and len(text) < len(chunk.text):
+                    break
+        if room <= SLACK or cap >= quota:
+            return list(picked.values())
+        cap += cap // 20 + 1
+
+
+def _size(chunks: Sequence[Chunk]) -> int:
+    return sum(len(chunk.text) for chunk in chunks)
+
+
+def _shortfall(name: str, split: Split, found: int, quota: int, scan: Scan) -> str:
+    dropped = ", ".join(f"{count:,} {reason}" for reason, count in scan.drops.items()) or "none"
+    lost = f" ({scan.bytes[split] - found:,} more were duplicates)" if scan.bytes[split] > found else ""
+    end = "stopped at `max_scanned_documents_per_source`" if scan.stopped == "limit" else "read every file"
+    return (
+        f"Source {name} cannot fill its {split} quota: found {found:,} of {quota:,} bytes{lost}. "
+        f"The scan {end}, {scan.scanned:,} rows; dropped: {dropped}."
+    )
+
+
+def _ways_out(split: Split, *, empty: bool) -> str:
+    if empty:
+        return (
+            "Documents are split by parent, and about one parent in ten is held out, so a source needs a few dozen. "
+            "Add documents, cut large files into several, or name a finer `parent_field`."
+        )
+    total = "training_utf8_bytes" if split == "train" else "validation_utf8_bytes"
+    return (
+        f"Ways out: lower `{total}` or the source's `weight_percent`; add `files`; raise `max_chunks_per_document` or "
+        "`max_scanned_documents_per_source`; or set `on_shortfall: shrink` to scale every quota down alike."
+    )
+
+
+def _fill_split(
+    split: Split, pools: Mapping[str, Sequence[Chunk]], scans: Mapping[str, Scan], mix: Mix, held_out: set[bytes]
+) -> tuple[dict[str, list[Chunk]], dict[str, int]]:
+    weights = {name: Fraction(weight) for name, weight in mix.weights}
+    total = mix.totals[split]
+    while True:
+        shares, taken, picks = quotas(total, weights), set(held_out), {}
+        for name, quota in shares.items():
+            picks[name] = fill(pools[name], quota, taken)
+            taken.update(chunk.text for chunk in picks[name])
+        short = {name: found for name, quota in shares.items() if (found := _size(picks[name])) < quota - SLACK}
+        if not short:
+            return picks, shares
+        if has_more := [name for name in short if scans[name].stopped == "full"]:
+            raise SpareExhaustedError(has_more)
+        total = min(total - 1, *(int(found / weights[name]) for name, found in short.items()))
+        if not mix.shrink or not total:
+            lines = [_shortfall(name, split, found, shares[name], scans[name]) for name, found in short.items()]
+            raise InputError("\n".join([*lines, _ways_out(split, empty=not total)]))
+
+
+def _part(chunks: Sequence[Chunk], quota: int) -> Part:
+    by_parent: Counter[str] = Counter()
+    content = hashlib.sha256()
+    for chunk in chunks:
+        by_parent[chunk.parent] += len(chunk.text)
+        content.update(f"{len(chunk.parent)}:{chunk.parent}{len(chunk.text)}:".encode())
+        content.update(chunk.text)
+    return Part(
+        quota=quota,
+        bytes=by_parent.total(),
+        chunks=len(chunks),
+        documents=len({chunk.row for chunk in chunks}),
+        parents=len(by_parent),
+        largest_parent_bytes=max(by_parent.values(), default=0),
+        digest=content.hexdigest(),
+    )
+
+
+def check_splits(picks: Mapping[Split, Mapping[str, Sequence[Chunk]]], shares: Mapping[Split, Mapping[str, int]]) -> dict[str, bool]:
+    train, held_out = ([chunk for chunks in picks[split].values() for chunk in chunks] for split in ("train", "validation"))
+    return {
+        "quotas": all(0 <= quota - _size(picks[split][name]) <= SLACK for split in SPLITS for name, quota in shares[split].items()),
+        "disjoint": {chunk.parent for chunk in held_out}.isdisjoint(chunk.parent for chunk in train)
+        and {chunk.text for chunk in held_out}.isdisjoint(chunk.text for chunk in train),
+    }
+
+
+def mix_samples(samples: Mapping[str, Path], mix: Mix, folder: Path) -> None:
+    """The held-out split is settled first and alone; what it holds then leaves training."""
+    scans = {name: read_scan(path) for name, path in samples.items()}
+    pools = {split: {name: read_chunks(path / f"{split}.parquet") for name, path in samples.items()} for split in SPLITS}
+    picks: dict[Split, dict[str, list[Chunk]]] = {}
+    shares: dict[Split, dict[str, int]] = {}
+    picks["validation"], shares["validation"] = _fill_split("validation", pools["validation"], scans, mix, set())
+    write_chunks(folder / "validation.parquet", picks["validation"])
+
+    rows = {(name, chunk.row) for name, chunks in picks["validation"].items() for chunk in chunks}
+    held_out = {chunk.text for chunks in picks["validation"].values() for chunk in chunks}
+    held_out |= {chunk.text for name, chunks in pools["validation"].items() for chunk in chunks if (name, chunk.row) in rows}
+    leaks: set[bytes] = set()
+    if mix.drop_leaks:
+        from scholartok_assets.sampling.overlap import find_matches  # numba is loaded only on request
+
+        spares = [chunk.text for chunks in pools["train"].values() for chunk in chunks]
+        matches = find_matches(folder / "validation.parquet", [path / "train.parquet" for path in samples.values()])
+        leaks = {spares[index] for match in matches for index in match.training}
+    picks["train"], shares["train"] = _fill_split("train", pools["train"], scans, mix, held_out | leaks)
+    write_chunks(folder / "train.parquet", picks["train"])
+
+    taken = held_out | {chunk.text for chunks in picks["train"].values() for chunk in chunks}
+    accounts = {}
+    for name, scan in scans.items():
+        used = {chunk.row for split in SPLITS for chunk in picks[split][name]}
+        unused = {
+            chunk.row: Drop.DUPLICATE if chunk.text in taken else Drop.NEAR_DUPLICATE if chunk.text in leaks else Drop.QUOTA_FULL
+            for split in SPLITS
+            for chunk in pools[split][name]
+            if chunk.row not in used
+        }
+        accounts[name] = Account(
+            scanned=scan.scanned,
+            used=len(used),
+            drops=dict(sorted((Counter(scan.drops) + Counter(map(str, unused.values()))).items())),
+            parents_from=scan.parents_from,
+            train=_part(picks["train"][name], shares["train"][name]),
+            validation=_part(picks["validation"][name], shares["validation"][name]),
+        )
+    write_json(folder / "mixture.json", Mixture(sources=accounts, checks=check_splits(picks, shares)))

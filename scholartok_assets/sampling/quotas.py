@@ -1,0 +1,22 @@
+"""Sharing a whole number out by weights."""
+
+from collections.abc import Mapping
+from fractions import Fraction
+from typing import TypeVar
+
+K = TypeVar("K")
+
+
+def quotas(total: int, weights: Mapping[K, Fraction | int]) -> dict[K, int]:
+    """Largest remainder: the shares sum to `total` exactly, and ties go to the earlier key."""
+    whole = sum(weights.values()) or 1
+    exact = {key: Fraction(total * weight, whole) for key, weight in weights.items()}
+    shares = {key: int(share) for key, share in exact.items()}
+    for key in sorted(exact, key=lambda key: shares[key] - exact[key])[: total - sum(shares.values())]:
+        shares[key] += 1
+    return shares
+
+
+def parent_cap(quota: int) -> int:
+    """The most bytes that one parent should give: a tenth, so that a split is never a handful of books."""
+    return max(quota // 10, 1)

@@ -1,0 +1,129 @@
+"""One source's sample: enough chunks for its two quotas, with some to spare. It knows no other source."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from scholartok_assets.recipe.schema import Recipe
+from scholartok_assets.sampling.chunks import Chunk, spans, write_chunks
+from scholartok_assets.sampling.quotas import parent_cap, quotas
+from scholartok_assets.sampling.split import SPLITS, Split, split_of
+from scholartok_assets.sources.documents import Document, Drop
+from scholartok_assets.store import Record, Step, write_json
+
+SAMPLE = Step("sample", 1)
+SPARE_PERCENT = 15  # refills what the mixture drops as duplicates of other sources
+
+
+@dataclass(frozen=True)
+class Order:
+    """Every setting that a sample depends on."""
+
+    quotas: dict[Split, int]
+    seed: int
+    chunk_characters: int
+    chunks_per_document: int
+    document_characters: int
+    scan_limit: int
+    spare_percent: int = SPARE_PERCENT
+
+    @classmethod
+    def of(cls, recipe: Recipe, source: str) -> "Order":
+        return cls(
+            {split: quotas(total, recipe.weights)[source] for split, total in totals(recipe).items()},
+            recipe.seed,
+            recipe.max_chunk_characters,
+            recipe.max_chunks_per_document,
+            recipe.max_document_characters,
+            recipe.max_scanned_documents_per_source,
+        )
+
+
+def totals(recipe: Recipe) -> dict[Split, int]:
+    return {"validation": recipe.validation_utf8_bytes, "train": recipe.training_utf8_bytes}
+
+
+class Scan(Record):
+    """What became of the rows that were read: `scanned` is `kept` plus the drops."""
+
+    scanned: int
+    kept: int
+    drops: dict[str, int]
+    bytes: dict[Split, int]
+    parents_from: dict[str, int]
+    stopped: Literal["full", "exhausted", "limit"]
+
+
+class _Pool:
+    """One split's chunks. Bytes past a parent's cap do not fill it; they are held in case parents prove too few."""
+
+    def __init__(self, quota: int, order: Order) -> None:
+        self.cap = parent_cap(quota)
+        self.target = quota + -(-quota * order.spare_percent // 100)
+        self.chunks: dict[bytes, Chunk] = {}
+        self.by_parent: Counter[str] = Counter()
+        self.filled = 0
+
+    @property
+    def full(self) -> bool:
+        return self.filled >= self.target
+
+    def add(self, chunk: Chunk) -> None:
+        held = self.by_parent[chunk.parent]
+        self.chunks[chunk.text] = chunk
+        self.by_parent[chunk.parent] += len(chunk.text)
+        self.filled += min(held + len(chunk.text), self.cap) - min(held, self.cap)
+
+    def offer(self, document: Document, row: int, order: Order) -> Drop | None:
+        if self.full:
+            return Drop.QUOTA_FULL
+        if self.by_parent[document.parent] >= self.target:
+            return Drop.PARENT_FULL
+        before = len(self.chunks)
+        salt = f"{order.seed}:{document.parent}"
+        for start, end in spans(len(document.text), order.chunk_characters, order.chunks_per_document, salt):
+            if (text := document.text[start:end].encode()) not in self.chunks:
+                self.add(Chunk(document.parent, document.id, text, row))
+        return None if len(self.chunks) > before else Drop.DUPLICATE
+
+
+def sample(items: Iterable[Document | Drop], order: Order, folder: Path, progress: Callable[[int, float], None]) -> None:
+    """Read until both pools are full. The held-out pool never looks at the training pool, so it ignores its size."""
+    pools = {split: _Pool(order.quotas[split], order) for split in SPLITS}
+    drops: Counter[str] = Counter()
+    parents_from: Counter[str] = Counter()
+    scanned = 0
+    stopped: Literal["full", "exhausted", "limit"] = "exhausted"
+    for scanned, item in enumerate(items, 1):
+        drop: Drop | None
+        if isinstance(item, Drop):
+            drop = item
+        elif len(item.text) > order.document_characters:
+            drop = Drop.TOO_LONG
+        else:
+            parents_from[item.parent_from] += 1
+            drop = pools[split].offer(item, scanned, order) if (split := split_of(item.parent)) else Drop.EXCLUDED
+        if drop:
+            drops[drop] += 1
+        share = min(pool.filled / pool.target if pool.target else 1 for pool in pools.values())
+        progress(scanned, share)
+        if share >= 1 or scanned >= order.scan_limit:
+            stopped = "full" if share >= 1 else "limit"
+            break
+    for name, pool in pools.items():
+        write_chunks(folder / f"{name}.parquet", {"": list(pool.chunks.values())}, rows=True)
+    summary = Scan(
+        scanned=scanned,
+        kept=scanned - drops.total(),
+        drops=dict(sorted(drops.items())),
+        bytes={split: pool.by_parent.total() for split, pool in pools.items()},
+        parents_from=parents_from,
+        stopped=stopped,
+    )
+    write_json(folder / "scan.json", summary)
+
+
+def read_scan(folder: Path) -> Scan:
+    return Scan.model_validate_json((folder / "scan.json").read_bytes())

@@ -1,0 +1,1 @@
+"""Hub and local files, read as a stream of documents."""

@@ -1,0 +1,172 @@
+"""From rows to documents. Every row becomes a Document or a named reason for dropping it."""
+
+import hashlib
+import json
+import re
+from collections.abc import Generator
+from contextlib import closing, suppress
+from enum import StrEnum
+from string import Formatter
+from typing import Any, NamedTuple
+
+from scholartok_assets.errors import InputError
+from scholartok_assets.recipe.known import Reading
+from scholartok_assets.recipe.values import template_fields
+from scholartok_assets.sources.files import File
+from scholartok_assets.sources.readers import read_rows
+from scholartok_assets.sources.readers.rows import BadRow, plain_key
+
+ROWS_TO_FIND_A_FIELD = 10_000
+_ABSENT: Any = object()
+_URL = re.compile(r"(?:[a-z][a-z0-9+.-]*://|(?=www\.))([^/?#\s]+)([^#]*)", re.IGNORECASE)
+
+
+class Document(NamedTuple):
+    text: str
+    parent: str
+    id: str | None
+    parent_from: str
+
+
+class Drop(StrEnum):
+    BAD_ROW = "bad_row"
+    NO_TEXT = "no_text"
+    NOT_TEXT = "not_text"
+    LONE_SURROGATE = "lone_surrogate"
+    LICENSE = "license_not_allowed"
+    NO_PARENT = "no_parent"
+    TOO_LONG = "too_long"
+    EXCLUDED = "excluded_bucket"
+    QUOTA_FULL = "quota_full"
+    PARENT_FULL = "parent_share_full"
+    DUPLICATE = "duplicate"
+    NEAR_DUPLICATE = "near_duplicate"
+
+
+def normal_parent(parent: str, segments: int | None = None) -> str:
+    """A URL without its scheme, `www.`, fragment and trailing slash, so that one page has one name."""
+    if not (url := _URL.match(parent)):
+        return parent
+    path = url[2] if segments is None else "/".join(url[2].partition("?")[0].split("/")[: segments + 1])
+    return url[1].lower().removeprefix("www.") + path.rstrip("/")
+
+
+def _lookup(value: Any, path: str) -> Any:
+    """A dotted path, followed through records, lists, and strings that hold JSON."""
+    if isinstance(value, str):
+        with suppress(ValueError, RecursionError):
+            value = json.loads(value)
+    if isinstance(value, list):
+        value = {str(index): item for index, item in enumerate(value)}
+    if not isinstance(value, dict):
+        return _ABSENT
+    if path in value:
+        return value[path]
+    loose = {plain_key(key): item for key, item in value.items()}
+    head, _, rest = path.partition(".")
+    if plain_key(path) in loose or not rest:
+        return loose.get(plain_key(path), _ABSENT)
+    return _lookup(value.get(head, loose.get(plain_key(head))), rest)
+
+
+def _label(value: object) -> str | None:
+    """7, 7.0 and "7" are one name."""
+    if value is None or value is _ABSENT or value != value:
+        return None
+    text = str(int(value)) if isinstance(value, float) and value.is_integer() else str(value).strip()
+    return text.encode(errors="backslashreplace").decode() or None
+
+
+class _Fields:
+    """Reads the fields that a Reading names, and knows which of them no row has had yet."""
+
+    def __init__(self, reading: Reading, *, parents: bool) -> None:
+        self.reading, self.parents = reading, parents
+        self.template = list(Formatter().parse(reading.template or ""))
+        named = {name: "text_template" for name in template_fields(reading.template)} if reading.template else {}
+        named = named or {reading.text or "text": "text_field"}
+        named |= {reading.parent: "parent_field"} if reading.parent else {}
+        named |= {reading.license: "license_field"} if reading.licenses else {}
+        self.unseen = named
+        paths = [*named, "id", *(["url"] if parents and not reading.parent else [])]
+        paths += [] if reading.text or reading.template else ["content"]
+        self.columns = [*paths, *(path.partition(".")[0] for path in paths)]
+
+    def _get(self, row: dict[str, Any], path: str) -> Any:
+        value = _lookup(row, path)
+        if value is _ABSENT:
+            return None
+        self.unseen.pop(path, None)
+        return value
+
+    def _text(self, row: dict[str, Any]) -> object:
+        if self.template:
+            values = [self._get(row, name) if name else "" for _, name, _, _ in self.template]
+            if None in values or not any(value != "" for value in values):
+                return None
+            spelled = [v if isinstance(v, str) else json.dumps(v, ensure_ascii=False, default=str) for v in values]
+            return "".join(literal + value for (literal, *_), value in zip(self.template, spelled, strict=True))
+        text = self._get(row, self.reading.text or "text")
+        if text is None and not self.reading.text and (content := _lookup(row, "content")) is not _ABSENT:
+            self.unseen.pop("text", None)
+            return content
+        return text
+
+    def document(self, row: dict[str, Any]) -> Document | Drop:
+        reading = self.reading
+        text = self._text(row)
+        parent = _label(self._get(row, reading.parent)) if reading.parent else None
+        licenses = self._get(row, reading.license) if reading.licenses else None
+        if isinstance(text, bytes):
+            with suppress(UnicodeDecodeError):
+                text = text.decode()
+        if text is None or text == "":
+            return Drop.NO_TEXT
+        if not isinstance(text, str):
+            return Drop.NOT_TEXT
+        if not text.isascii():
+            try:
+                text.encode()
+            except UnicodeEncodeError:
+                return Drop.LONE_SURROGATE
+        if reading.licenses:
+            stated = licenses if isinstance(licenses, list) and licenses else [licenses]
+            if not all(plain_key(name) in reading.licenses for name in stated):
+                return Drop.LICENSE
+        name = _label(_lookup(row, "id"))
+        if not self.parents:
+            return Document(text, "", name, "")
+        if reading.parent:
+            return Document(text, normal_parent(parent, reading.parent_segments), name, reading.parent) if parent else Drop.NO_PARENT
+        for origin, value in (("url", _label(_lookup(row, "url"))), ("id", name)):
+            if value:
+                return Document(text, normal_parent(value), name, origin)
+        return Document(text, hashlib.sha256(text.encode()).hexdigest(), name, "the text's hash")
+
+
+def read_documents(file: File, reading: Reading, *, seed: int | None = None, parents: bool = True) -> Generator[Document | Drop]:
+    """One item per row. `parents=False` saves finding parents where nothing is split."""
+    fields = _Fields(reading, parents=parents)
+    seen: dict[str, None] = {}
+    bad = 0
+    with closing(read_rows(file, reading, fields.columns, seed)) as rows:
+        for number, row in enumerate(rows):
+            if isinstance(row, BadRow):
+                bad += 1
+                if bad > reading.max_bad_rows:
+                    raise InputError(
+                        f"{file.label}: {row.problem}. Correct it, or allow more than {reading.max_bad_rows} "
+                        "such rows in a file with `max_bad_rows`."
+                    )
+                yield Drop.BAD_ROW
+                continue
+            yield fields.document(row)
+            if fields.unseen:
+                seen |= dict.fromkeys(row)
+                if number >= ROWS_TO_FIND_A_FIELD:
+                    break
+    if fields.unseen and seen:
+        path, key = next(iter(fields.unseen.items()))
+        advice = "`text_field` or `text_template`" if key == "text_field" else f"`{key}`"
+        listed = ", ".join(name[:40] for name in list(seen)[:30])
+        raise InputError(f"{file.label}: no row has the field `{path}`. Its fields are: {listed}. Name the right one with {advice}.")

@@ -1,0 +1,79 @@
+"""A source, fixed to the exact files that a run reads."""
+
+import itertools
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from scholartok_assets.recipe.known import Reading, reading_for
+from scholartok_assets.recipe.patterns import expand_ranges, is_glob
+from scholartok_assets.recipe.schema import Source
+from scholartok_assets.sources.files import File, choose, format_by_name
+from scholartok_assets.sources.local import installed_files, local_files
+from scholartok_assets.store import Record, Step, Store, digest
+
+LISTING = Step("listing", 1)
+
+
+@dataclass(frozen=True)
+class Pin:
+    revision: str  # a commit, or for local files their fingerprint
+    fingerprint: str  # of the files' names and content: a commit that touches none of them leaves it unchanged
+    files: tuple[File, ...]
+    reading: Reading
+    left_out: int = 0
+
+
+class Listing(Record):
+    files: dict[str, tuple[int, str]]
+
+
+def is_commit(revision: str | None) -> bool:
+    return re.fullmatch("[0-9a-f]{40}", revision or "") is not None
+
+
+def _folders(patterns: tuple[str, ...]) -> set[tuple[str, bool]]:
+    """The folders to list, and whether recursively: a large repository's whole tree takes hundreds of requests."""
+    folders = set()
+    for pattern in itertools.chain.from_iterable(map(expand_ranges, patterns)):
+        parts = pattern.removeprefix("./").rstrip("/").split("/")
+        fixed = list(itertools.takewhile(lambda part: not is_glob(part), parts[:-1]))
+        folders.add(("/".join(fixed), len(fixed) < len(parts) - 1 or parts[-1] == "**"))
+        if not is_glob(pattern) and format_by_name(pattern) is None and "." not in parts[-1]:
+            folders.add(("/".join(parts), True))
+    return folders or {("", True)}
+
+
+def _hub_files(source: Source, repo: str, store: Store | None) -> tuple[str, list[File], int]:
+    from huggingface_hub.constants import is_offline_mode
+
+    from scholartok_assets.sources import hub  # httpx costs local reads 0.2 s
+
+    commit = wanted = source.revision or source.track
+    if not is_commit(wanted):
+        commit = (store and is_offline_mode() and store.recall("branch", repo, wanted)) or hub.commit_of(repo, wanted)
+        if store:
+            store.remember(commit, "branch", repo, wanted)
+    folders = sorted(_folders(source.files))
+
+    def listed() -> Listing:
+        pages = (hub.list_files(repo, commit, folder, recursive=recursive) for folder, recursive in folders)
+        return Listing(files={name: entry for page in pages for name, entry in page.items()})
+
+    entries = (store.record(LISTING, (repo, commit, folders), Listing, listed) if store else listed()).files
+    names = choose({name: size for name, (size, _) in entries.items()}, source.files, source.format, f"{repo}@{commit[:8]}")
+    files = [File(name, *entries[name], hub.file_url(repo, commit, name), f"{repo}/{name}") for name in names]
+    return commit, files, len(entries) - len(names)
+
+
+def pin(source: Source, path: Path | None, store: Store | None) -> Pin:
+    """`path` is where a local source lies. Without a store nothing is written, and local files are not hashed."""
+    commit = None
+    if source.repo:
+        commit, files, left_out = _hub_files(source, source.repo, store)
+    elif path:
+        files, left_out = local_files(source, path, store)
+    else:
+        files, left_out = installed_files(store), 0
+    fingerprint = digest([(file.name, file.size, file.digest) for file in files])[:40]
+    return Pin(commit or fingerprint, fingerprint, tuple(files), reading_for(source), 0 if source.files else left_out)

@@ -1,0 +1,85 @@
+"""One reader per format, chosen by a file's content before its name."""
+
+import csv
+import io
+import lzma
+import re
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import suppress
+
+from isal.igzip_lib import IsalError
+from pyarrow import ArrowInvalid
+
+from scholartok_assets.errors import InputError
+from scholartok_assets.recipe.known import Reading
+from scholartok_assets.sources.files import COMPRESSED, File, format_by_name
+from scholartok_assets.sources.readers.columnar import arrow_rows, parquet_rows
+from scholartok_assets.sources.readers.delimited import delimited_rows
+from scholartok_assets.sources.readers.json_rows import json_rows, looks_like_json
+from scholartok_assets.sources.readers.plain import text_rows
+from scholartok_assets.sources.readers.rows import FormatError, Row
+from scholartok_assets.sources.readers.streams import Peeked, as_utf8, decompressed
+
+_OTHER_FILES = {b"PK\x03\x04": "a zip archive or an Office file", b"%PDF-": "a PDF", b"\xd0\xcf\x11\xe0": "an Office file"}
+
+
+def _rows(file: File, raw: io.RawIOBase, reading: Reading, columns: Sequence[str], seed: int | None) -> Iterator[Row]:
+    kind = reading.format or format_by_name(file.name)
+    if not file.size and (kind in ("parquet", "arrow") or COMPRESSED.search(file.name)):
+        raise FormatError("the file is empty (0 bytes). Download or write it again, or remove it")
+    if kind == "parquet":
+        with suppress(ArrowInvalid):  # trusting the name saves a request; if it misleads, the content decides
+            return parquet_rows(raw, columns, seed)
+        raw.seek(0)
+    stream = Peeked(raw, 64)
+    if stream.head.startswith(b"PAR1"):
+        return parquet_rows(raw, columns, seed)
+    if stream.head.startswith(b"ARROW1"):
+        return arrow_rows(raw, columns, seed, indexed=True)
+    stream = decompressed(stream)
+    if stream.head.startswith(b"\xff\xff\xff\xff"):
+        return arrow_rows(stream, columns, seed, indexed=False)
+    if stream.head.startswith(b"version https://git-lfs"):
+        raise FormatError("this is a Git LFS pointer, not the data. Run `git lfs pull` in its repository")
+    if stream.head.startswith(b"PAR1") or stream.head[257:262] == b"ustar":
+        raise FormatError("this is a tar archive or a compressed Parquet file. Unpack it first")
+    page = re.match(rb"\s*<(!doctype html|html|\?xml|head)", stream.head, re.IGNORECASE)
+    if page and (kind != "text" or COMPRESSED.search(file.name)) and not re.search(r"\.(x?html?|xml)\b", file.name.lower()):
+        raise FormatError("this is an HTML page, probably a server's error, not the data. Download the file again")
+    for magic, what in _OTHER_FILES.items():
+        if stream.head.startswith(magic):
+            raise FormatError(f"this is {what}. Unpack it or save it as text, CSV or JSON Lines, or leave it out of `files`")
+    stream = as_utf8(stream, reading.encoding)
+    if kind == "text":
+        return text_rows(stream, file.name, docstrings=reading.docstrings)
+    if kind == "json" or looks_like_json(stream.head):
+        return json_rows(stream)
+    if kind in ("csv", "tsv"):
+        return delimited_rows(stream, columns, "\t" if kind == "tsv" else ",")
+    if kind:
+        raise FormatError(f"this is not {kind.title()}: it begins with {stream.head[:16]!r}. Write it again, or set `format`")
+    return text_rows(stream, file.name, docstrings=False)
+
+
+def read_rows(file: File, reading: Reading, columns: Sequence[str], seed: int | None) -> Generator[Row]:
+    """The file's rows, with at least those of `columns` that it has. A seed shuffles its row groups, if it has any."""
+    count = 0
+    with file.open() as raw:
+        try:
+            for row in _rows(file, raw, reading, columns, seed):
+                count += 1
+                yield row
+        except FormatError as error:
+            raise InputError(f"{file.label}: {error}.") from None
+        except UnicodeError as error:
+            found = getattr(error, "encoding", "utf-8")
+            what = "not UTF-8, perhaps Windows-1252" if found == "utf-8" else f"not valid {reading.encoding or found}"
+            raise InputError(
+                f"{file.label}: the text is {what}, after {count:,} rows. "
+                "Save it as UTF-8, or name its encoding, as in `encoding: windows-1252`."
+            ) from None
+        except (EOFError, OSError, ValueError, NotImplementedError, IsalError, lzma.LZMAError, csv.Error) as error:
+            raise InputError(
+                f"{file.label}: the file is truncated or damaged, after {count:,} rows ({str(error).strip()}). "
+                "Download or write it again."
+            ) from None

@@ -1,0 +1,97 @@
+"""Parquet and Arrow: only the wanted columns, and row groups only as they are reached."""
+
+import io
+import itertools
+import operator
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from scholartok_assets.sources.readers.rows import Row, plain_key
+from scholartok_assets.store import digest
+
+BATCH_ROWS = 64
+LARGEST_RANGE = 8 << 20  # a larger row group is read a MiB at a time, and only as far as it is needed
+
+
+class _Whole(io.RawIOBase):
+    """Reads that are never short, which Arrow would take for the end of the file, and that can be fetched together."""
+
+    def __init__(self, raw: io.RawIOBase) -> None:
+        self._raw, self._position = raw, 0
+        self._held_from, self._held = 0, b""
+
+    def readable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = self._position + offset if whence == io.SEEK_CUR else self._raw.seek(offset, whence)
+        return self._position
+
+    def hold(self, start: int, end: int) -> None:
+        self.seek(start)
+        self._held_from, self._held = start, self.read(end - start) or b""
+
+    def readinto(self, buffer: Any) -> int:
+        view, filled = memoryview(buffer), 0
+        skip = self._position - self._held_from
+        if self._held and 0 <= skip <= len(self._held) - len(view):
+            view[:], filled = memoryview(self._held)[skip : skip + len(view)], len(view)
+        elif self._held:
+            self._raw.seek(self._position)
+        while filled < len(view) and (count := self._raw.readinto(view[filled:])):
+            filled += count
+        self._position += filled
+        return filled
+
+
+def _order(count: int, seed: int | None) -> list[int]:
+    return list(range(count)) if seed is None else sorted(range(count), key=lambda index: digest(seed, index))
+
+
+def _present(schema: pa.Schema, columns: Sequence[str]) -> list[str]:
+    wanted = set(map(plain_key, columns))
+    return [name for name in schema.names if plain_key(name) in wanted]
+
+
+def _records(batch: pa.RecordBatch, schema: pa.Schema) -> Iterator[Row]:
+    """Columns that were not read are there as None, so that a message can list them."""
+    blank = dict.fromkeys(schema.names)
+    for start in range(0, batch.num_rows, BATCH_ROWS):
+        yield from (blank | row for row in batch.slice(start, BATCH_ROWS).to_pylist())
+
+
+def _one_range(group: pq.RowGroupMetaData, names: list[str]) -> tuple[int, int] | None:
+    """The bytes that hold these columns, if they are few and little else lies between them."""
+    chunks = [group.column(index) for index in range(group.num_columns)]
+    chunks = [c for c in chunks if c.path_in_schema in names or c.path_in_schema.partition(".")[0] in names]
+    starts = [chunk.dictionary_page_offset or chunk.data_page_offset for chunk in chunks]
+    sizes = [chunk.total_compressed_size for chunk in chunks]
+    start, end = min(starts, default=0), max(map(operator.add, starts, sizes), default=0)
+    return (start, end) if 0 < end - start <= min(sum(sizes) * 1.1 + 8192, LARGEST_RANGE) else None
+
+
+def parquet_rows(raw: io.RawIOBase, columns: Sequence[str], seed: int | None) -> Iterator[Row]:
+    source = _Whole(raw)
+    file = pq.ParquetFile(pa.PythonFile(source, "r"), buffer_size=1 << 20, pre_buffer=False)
+    schema = file.schema_arrow
+    present = _present(schema, columns) or schema.names[:1]
+
+    def group_rows(group: int) -> Iterator[Row]:
+        if span := _one_range(file.metadata.row_group(group), present):
+            source.hold(*span)
+        for batch in file.iter_batches(BATCH_ROWS, [group], present, use_threads=False):
+            yield from _records(batch, schema)
+
+    return itertools.chain.from_iterable(map(group_rows, _order(file.num_row_groups, seed)))
+
+
+def arrow_rows(raw: io.RawIOBase, columns: Sequence[str], seed: int | None, *, indexed: bool) -> Iterator[Row]:
+    source = pa.PythonFile(_Whole(raw), "r")
+    options = pa.ipc.IpcReadOptions(use_threads=False)
+    reader = (pa.ipc.open_file if indexed else pa.ipc.open_stream)(source, options=options)
+    present = _present(reader.schema, columns) or reader.schema.names[:1]
+    for batch in map(reader.get_batch, _order(reader.num_record_batches, seed)) if indexed else reader:
+        yield from _records(batch.select(present), reader.schema)

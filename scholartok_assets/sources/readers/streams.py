@@ -1,0 +1,86 @@
+"""Bytes on their way to a reader: looked at, decompressed and turned into UTF-8."""
+
+import bz2
+import codecs
+import io
+import lzma
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+from isal import igzip
+
+from scholartok_assets.recipe.syntax import marked_encoding
+from scholartok_assets.sources.readers import rows
+
+HEAD = 8 << 10
+BLOCK = 64 << 10
+
+
+class Peeked(io.RawIOBase):
+    """A stream whose first bytes can be looked at. Reads may be short, so that nothing is fetched ahead of need."""
+
+    def __init__(self, stream: Any, size: int = HEAD) -> None:
+        self._stream = stream
+        self._readinto = getattr(stream, "readinto1", stream.readinto)
+        self.head = b""
+        while len(self.head) < size and (block := stream.read(size - len(self.head))):
+            self.head += block
+        self._unread = self.head
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        if not self._unread:
+            return int(self._readinto(buffer))
+        count = min(len(buffer), len(self._unread))
+        buffer[:count], self._unread = self._unread[:count], self._unread[count:]
+        return count
+
+
+class _Transcoded(io.RawIOBase):
+    def __init__(self, stream: Peeked, encoding: str) -> None:
+        self._blocks = codecs.iterdecode(iter(lambda: stream.read(BLOCK), b""), encoding)
+        self._pending = io.BytesIO()
+
+    def readinto(self, buffer: Any) -> int:
+        if count := self._pending.readinto(buffer):
+            return count
+        self._pending = io.BytesIO(next(self._blocks, "").encode())
+        return self._pending.readinto(buffer)
+
+
+def decompressed(stream: Peeked) -> Peeked:
+    """Reads every member or frame, and raises if the last is cut short."""
+    for _ in range(2):  # a download is sometimes compressed a second time
+        if stream.head.startswith(b"\x1f\x8b"):
+            stream = Peeked(igzip.IGzipFile(fileobj=stream, mode="rb"))
+        elif re.match(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18", stream.head):
+            stream = Peeked(pa.CompressedInputStream(pa.PythonFile(stream, "r"), "zstd"))
+        elif stream.head.startswith(b"\xfd7zXZ\x00"):
+            stream = Peeked(lzma.LZMAFile(stream))  # type: ignore[arg-type]
+        elif re.match(rb"BZh[1-9](1AY&SY|\x17rE8P)", stream.head):
+            stream = Peeked(bz2.BZ2File(stream))
+    return Peeked(stream) if len(stream.head) < HEAD else stream
+
+
+def as_utf8(stream: Peeked, stated: str | None) -> Peeked:
+    """A byte-order mark outranks the stated encoding. Nothing is guessed."""
+    encoding = marked_encoding(stream.head) or stated or "utf-8"
+    if encoding != "utf-8":
+        return Peeked(_Transcoded(stream, encoding))
+    if re.match(rb"([\t-~]\x00){8}|(\x00[\t-~]){8}", stream.head):
+        order = "le" if stream.head[0] else "be"
+        raise rows.FormatError(f"the text is UTF-16 with no byte-order mark. Save it as UTF-8, or set `encoding: utf-16-{order}`")
+    return stream
+
+
+def lines(stream: Peeked) -> Iterator[bytes]:
+    """Lines that end at a line feed alone: U+2028 and form feeds are text."""
+    buffered = io.BufferedReader(stream, BLOCK)
+    for number, line in enumerate(iter(lambda: buffered.readline(rows.LONGEST_ROW + 1), b""), 1):
+        if len(line) > rows.LONGEST_ROW:
+            raise rows.too_long(f"line {number}")
+        yield line

@@ -1,0 +1,50 @@
+"""Users' text, made fit for places that restrict or interpret it."""
+
+import hashlib
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+
+def slugs(names: Iterable[str]) -> dict[str, str]:
+    """Distinct ASCII names for Dagster, MLflow and folders, as close to the originals as those allow."""
+
+    def ascii_form(name: str) -> str:
+        letters = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
+        return re.sub(r"[^A-Za-z0-9_-]+", "_", letters).strip("_")[:100]
+
+    def folded(slug: str) -> str:
+        return re.sub("[-_]+", "_", slug).lower()
+
+    plain = {name: ascii_form(name) for name in names}
+    uses = Counter(map(folded, plain.values()))
+    return {
+        name: slug if slug and uses[folded(slug)] == 1 else f"{slug or 'x'}_{hashlib.sha256(name.encode()).hexdigest()[:6]}"
+        for name, slug in plain.items()
+    }
+
+
+def printable(text: str) -> str:
+    """Control characters spelled out, so that they cannot steer a terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]", lambda m: ascii(m[0])[1:-1], text)
+
+
+def markdown(value: object) -> str:
+    """One line of Markdown that renders as the value's own characters."""
+    line = printable(str(value)).replace("\n", "\\n")
+    line = re.sub(r"[\\`*\[\]|~#!$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", line)
+    return line.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def markdown_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = [list(map(markdown, header)), ["---"] * len(header), *(list(map(markdown, row)) for row in rows)]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def size(count: float) -> str:
+    for unit in ("bytes", "KiB", "MiB", "GiB"):
+        if count < 1024:
+            return f"{count:,.0f} bytes" if unit == "bytes" else f"{count:,.1f} {unit}"
+        count /= 1024
+    return f"{count:,.1f} TiB"

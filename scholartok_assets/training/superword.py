@@ -1,0 +1,46 @@
+"""Two-stage BPE (Liu et al., SuperBPE, 2025): ordinary merges first, then merges that may span spaces.
+
+The second stage starts from what the first stage's merges make of the text under the loose pattern, which is just
+what the finished tokenizer does. So the result is an ordinary BPE, and every token can be produced.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from scholartok_assets.encoding import Tokens, with_encoder
+from scholartok_assets.recipe.schema import Trainer
+from scholartok_assets.sampling.chunks import read_texts
+from scholartok_assets.training.bytelevel import Merges, spellings, token_bytes, tokenizer_json
+from scholartok_assets.training.merger import learn_merges
+from scholartok_assets.training.splitter import NUMBER, character_classes
+
+LOOSE = r"\p{N}{1,3}|[^\p{N}\r\n]+[\r\n]*|[\r\n]+"
+
+
+def _texts(train: Path, specials: Sequence[str]) -> Iterator[list[str]]:
+    """Cut inside every spelling of a special token, so that no merge comes to spell one."""
+    inside = re.compile("|".join(f"(?<={re.escape(s[0])})(?={re.escape(s[1:])})" for s in specials))
+    for texts in read_texts(train):
+        yield [piece for text in texts for piece in (inside.split(text) if any(s in text for s in specials) else [text])]
+
+
+def second_stage(first: Merges, train: Path, specials: Sequence[str], wanted: int, settings: Trainer) -> Merges:
+    pieces = [token_bytes(token) for token in spellings(first)]
+    content = tokenizer_json(first, LOOSE, (), len(pieces))
+    tokens = with_encoder(content, lambda encoder: Tokens.joined([encoder.encode(texts) for texts in _texts(train, specials)]))
+
+    classes = character_classes()
+    number = np.array([any(classes[ord(c)] == NUMBER for c in piece.decode(errors="ignore")) for piece in pieces])
+    opens, closes = (np.array([piece[at] in b"\r\n" for piece in pieces]) for at in (0, -1))
+    # The loose pattern ends a word around digits and after line breaks.
+    left, right = tokens.ids[:-1], tokens.ids[1:]
+    ends_word = np.append(number[left] | number[right] | (closes[left] & ~opens[right]), True)
+    ends_word[tokens.offsets[1:] - 1] = True
+    ends = np.flatnonzero(ends_word) + 1
+    return learn_merges(
+        tokens.ids.view(np.int32), ends, np.ones(len(ends), np.int64), list(map(len, pieces)),
+        wanted=wanted, least=settings.min_frequency, longest=settings.max_token_length,
+    )  # fmt: skip
