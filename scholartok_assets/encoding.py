@@ -18,7 +18,7 @@ log = logging.getLogger("scholartok")
 T = TypeVar("T")
 
 PIECE = 1 << 18  # characters: `tokenizers` takes over 100 bytes of memory for each
-LONGEST_PIECE = 1 << 22  # its regex engine gives up on a run of 10 million spaces
+LONGEST_PIECE = 1 << 22  # of white space: its regex engine gives up on a run of 10 million spaces
 CHECKED = 4096  # characters of every batch; it is 35 times slower, so this costs a few percent
 
 PROBES = (
@@ -98,7 +98,7 @@ def _pieces(tokenizer: Tokenizer, text: str) -> Iterator[str]:
                 yield text[start:at]
                 start = at
                 break
-        if near - start >= LONGEST_PIECE and text[near - 512 : near + 512].isspace():
+        if near - start >= LONGEST_PIECE and text[start + PIECE : near].isspace():
             yield text[start:near]
             start = near
     yield text[start:]

@@ -26,6 +26,14 @@ class Home:
     def locks(self) -> Path:
         return self.root / "state" / ".locks"
 
+    @property
+    def store_lock(self) -> Path:
+        """Runs share it, and pruning takes it alone."""
+        return self.locks / "store"
+
+    def refresh_lock(self, recipe_id: str) -> Path:
+        return self.locks / f"refresh-{recipe_id}"
+
     def releases(self, recipe_id: str) -> Path:
         return self.root / "releases" / recipe_id
 

@@ -15,11 +15,19 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
+FORMAT_VERSION = 1
+
 
 class Record(BaseModel):
     """A frozen value that is stored as JSON."""
 
     model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class Versioned(Record):
+    """A file that users keep. Later releases must read every earlier version."""
+
+    format_version: int = FORMAT_VERSION
 
 
 R = TypeVar("R", bound=BaseModel)
@@ -54,9 +62,9 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
-def write_json(path: Path, value: object) -> None:
+def write_json(path: Path, value: object, *, indent: int | None = 2) -> None:
     with replacing(path) as partial:
-        partial.write_text(json.dumps(value, default=_plain, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+        partial.write_text(json.dumps(value, default=_plain, indent=indent, ensure_ascii=False) + "\n", encoding="utf-8")
 
 
 def read_json(path: Path) -> Any:

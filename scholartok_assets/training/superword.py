@@ -13,11 +13,10 @@ import numpy as np
 from scholartok_assets.encoding import Tokens, with_encoder
 from scholartok_assets.recipe.schema import Trainer
 from scholartok_assets.sampling.chunks import read_texts
-from scholartok_assets.training.bytelevel import Merges, spellings, token_bytes, tokenizer_json
+from scholartok_assets.training.bytelevel import LOOSE, Merges, spellings, token_bytes, tokenizer_json
 from scholartok_assets.training.merger import learn_merges
 from scholartok_assets.training.splitter import NUMBER, character_classes
 
-LOOSE = r"\p{N}{1,3}|[^\p{N}\r\n]+[\r\n]*|[\r\n]+"
 
 
 def _texts(train: Path, specials: Sequence[str]) -> Iterator[list[str]]:
@@ -34,10 +33,8 @@ def second_stage(first: Merges, train: Path, specials: Sequence[str], wanted: in
 
     classes = character_classes()
     number = np.array([any(classes[ord(c)] == NUMBER for c in piece.decode(errors="ignore")) for piece in pieces])
-    opens, closes = (np.array([piece[at] in b"\r\n" for piece in pieces]) for at in (0, -1))
-    # The loose pattern ends a word around digits and after line breaks.
-    left, right = tokens.ids[:-1], tokens.ids[1:]
-    ends_word = np.append(number[left] | number[right] | (closes[left] & ~opens[right]), True)
+    digits = number[tokens.ids]
+    ends_word = np.append(digits[:-1] | digits[1:], True)
     ends_word[tokens.offsets[1:] - 1] = True
     ends = np.flatnonzero(ends_word) + 1
     return learn_merges(

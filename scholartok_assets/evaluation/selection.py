@@ -1,0 +1,71 @@
+"""The decision, with its reason, its certainty and what a reader should be warned of."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scholartok_assets.evaluation.intervals import Bootstrap, Comparison
+from scholartok_assets.evaluation.metrics import ratio
+from scholartok_assets.evaluation.rule import Bout, decide
+from scholartok_assets.recipe.schema import Rule
+from scholartok_assets.store import Versioned
+
+FEW_PARENTS = 10
+CLOSE_PERCENT = 95
+
+
+class Selection(Versioned):
+    selected: str
+    reason: str
+    rule: Rule
+    comparisons: list[Comparison]
+    others: list[Comparison]  # challengers that do not compete and lossless baselines, against the selected one
+    decision_holds_percent: float
+    warnings: list[str]
+
+
+def _against(value: float, threshold: float) -> str:
+    """Enough decimals that a near miss does not read as a tie."""
+    digits = next((d for d in range(2, 6) if round(value, d) != threshold), 2)
+    return f"{value:.{digits}f}%"
+
+
+def _clause(bout: Bout, comparison: Comparison, rule: Rule) -> str:
+    worst, least = min(((name, s.saving_percent) for name, s in comparison.sources.items()), key=lambda pair: pair[1])
+    needed, allowed = rule.min_total_saving_percent, rule.max_source_regression_percent
+    saves = f"{bout.challenger} saves {_against(comparison.saving_percent, needed)} of {bout.incumbent}'s held-out tokens"
+    if not bout.saves_enough:
+        return f"{saves}, short of the {needed:g}% required"
+    if not bout.spares_every_source:
+        return f"{saves}, but {worst} needs {_against(-least, allowed)} more, over the {allowed:g}% allowed"
+    return f"{saves}, at least the {needed:g}% required, and no source needs over {allowed:g}% more"
+
+
+def select(bootstrap: Bootstrap, contenders: Sequence[str], rule: Rule) -> Selection:
+    columns = [bootstrap.names.index(name) for name in contenders]
+
+    def decision(tokens: NDArray[np.int64]) -> tuple[str, list[Bout]]:
+        return decide(dict(zip(contenders, tokens[:, columns].T.tolist(), strict=True)), rule)
+
+    selected, bouts = decision(bootstrap.observed)
+    comparisons = [bootstrap.compare(bout.incumbent, bout.challenger) for bout in bouts]
+    clauses = [_clause(bout, comparison, rule) for bout, comparison in zip(bouts, comparisons, strict=True)]
+    agreeing = sum(decision(tokens)[0] == selected for tokens in bootstrap.resampled.round().astype(np.int64))
+    holds = ratio(agreeing, len(bootstrap.resampled), 100)
+    warnings = [
+        f"{name} has few held-out parents ({count}), so its figures are uncertain. More documents or a finer parent would help."
+        for name, count in bootstrap.parents.items()
+        if count < FEW_PARENTS
+    ]
+    if holds < CLOSE_PERCENT:
+        warnings.insert(0, f"The decision is close: it holds in {holds:.1f}% of resamples. More held-out text would help.")
+    return Selection(
+        selected=selected,
+        reason=f"{selected} is selected: {'; '.join(clauses) or 'it is the only candidate that competes'}.",
+        rule=rule,
+        comparisons=comparisons,
+        others=[bootstrap.compare(selected, name) for name in bootstrap.names if name not in contenders],
+        decision_holds_percent=holds,
+        warnings=warnings,
+    )

@@ -1,0 +1,84 @@
+"""Writing a release."""
+
+import os
+import shutil
+from collections.abc import Mapping
+from importlib.metadata import version as installed
+from pathlib import Path
+
+from scholartok_assets.encoding import PROBES, encode_rows, load_tokenizer
+from scholartok_assets.errors import ScholartokError
+from scholartok_assets.evaluation.selection import Selection
+from scholartok_assets.home import Home
+from scholartok_assets.recipe.schema import Recipe
+from scholartok_assets.release.card import model_card
+from scholartok_assets.release.checksums import checksums, file_names
+from scholartok_assets.release.exports import export_tiktoken, transformers_config
+from scholartok_assets.release.manifest import Golden, Made, Manifest, Provenance
+from scholartok_assets.report.page import Findings, render
+from scholartok_assets.sampling.split import SPLITS
+from scholartok_assets.sources.pin import Pin
+from scholartok_assets.store import FORMAT_VERSION, digest, make_folder, write_json
+from scholartok_assets.training.fit import Candidate
+
+
+def require_passed(checks: Mapping[str, Mapping[str, bool]]) -> None:
+    """`checks` are by subject, then by name."""
+    if failed := [f"{name} ({subject})" for subject, results in checks.items() for name, passed in results.items() if not passed]:
+        raise ScholartokError(
+            f"Nothing was frozen, because these checks failed: {', '.join(failed)}. If files in the home's store/ "
+            "were changed or damaged, delete them and run again; otherwise this is a fault in scholartok."
+        )
+
+
+def freeze(
+    home: Home, recipe: Recipe, pins: Mapping[str, Pin], mixture: Path, candidates: Mapping[str, Candidate], selection: Selection, findings: Findings
+) -> Path:
+    """`recipe` is resolved. The same content is the same release, which is then left as it is."""
+    documents = {"evaluation": findings.evaluation, "selection": selection, "evidence": findings.evidence, "leakage": findings.leakage}
+    contents = [pin.fingerprint for pin in pins.values()], [candidate.digest for candidate in candidates.values()]
+    version = digest(FORMAT_VERSION, recipe, contents, documents)[:12]
+    selected = candidates[selection.selected]
+
+    def write(folder: Path) -> None:
+        for name, candidate in candidates.items():
+            (folder / "candidates" / name).mkdir(parents=True)
+            shutil.copyfile(candidate.path, folder / "candidates" / name / "tokenizer.json")
+        shutil.copyfile(selected.path, folder / "tokenizer.json")
+        write_json(folder / "tokenizer_config.json", transformers_config(recipe.special_tokens))
+        write_json(folder / "recipe.json", recipe.as_data())
+        for name, document in documents.items():
+            if document:
+                write_json(folder / f"{name}.json", document)
+        if recipe.report.enabled:
+            (folder / "report.html").write_text(render(findings), encoding="utf-8")
+        tokenizer = load_tokenizer(selected.path.read_text(encoding="utf-8"))
+        own_pattern = any(challenger.pattern == selected.fit.pattern for challenger in recipe.challengers)
+        obstacle = export_tiktoken(tokenizer, selected.fit.pattern, folder, own_pattern=own_pattern)
+        left_out = {"tiktoken": obstacle} if obstacle else {}
+        (folder / "README.md").write_text(model_card(recipe, findings, selection.reason, selected.name, left_out), encoding="utf-8")
+        probes = [*PROBES[:5], "".join(f"a{token}" for token in recipe.special_tokens)]
+        manifest = Manifest(
+            id=recipe.id,
+            version=version,
+            selected=selected.name,
+            files=checksums(folder, file_names(folder)),
+            splits={split: (mixture / f"{split}.parquet").relative_to(home.root).as_posix() for split in SPLITS},
+            sources={
+                name: Provenance(**dict(findings.accounts[name]), repo=recipe.source(name).repo, revision=pin.revision, fingerprint=pin.fingerprint)
+                for name, pin in pins.items()
+            },
+            synthetic_percent=findings.synthetic_percent,
+            candidates={name: Made(vocab_size=c.size, pattern=c.fit.pattern, engine=c.fit.engine) for name, c in candidates.items()},
+            exports_left_out=left_out,
+            libraries={name: installed(name) for name in ("scholartok", "tokenizers", "pyarrow", "numpy")},
+            golden=[Golden(text=text, ids=ids) for text, ids in zip(probes, encode_rows(tokenizer, probes), strict=True)],
+        )
+        write_json(folder / "manifest.json", manifest)
+        for name in file_names(folder):  # a release must outlive a power cut
+            with (folder / name).open("rb") as file:
+                os.fsync(file.fileno())
+
+    release = home.releases(recipe.id) / version
+    make_folder(release, write, home.locks)
+    return release

@@ -1,0 +1,38 @@
+"""`current`, the frozen tokenizer, and `latest`, the last result."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from scholartok_assets.errors import InputError
+from scholartok_assets.home import Home
+from scholartok_assets.store import replacing
+
+
+def point(name: str, release: Path) -> None:
+    link = release.with_name(name)
+    if link.exists() and not link.is_symlink():
+        raise InputError(f"{link} should be a link, but was copied as a folder. Move it away and run the command again.")
+    with replacing(link) as partial:
+        partial.symlink_to(release.name)
+
+
+def adopt_first(release: Path) -> None:
+    """`current` is the first release; after that, only a promotion moves it."""
+    with suppress(FileExistsError):
+        release.with_name("current").symlink_to(release.name)
+
+
+def current_of(release: Path) -> Path | None:
+    link = release.with_name("current")
+    return link.resolve() if link.exists() else None
+
+
+def find_release(written: str, home: Home) -> Path:
+    """A release by its path, by ID/VERSION or ID/latest, or by its VERSION alone."""
+    releases = home.root / "releases"
+    places = [Path(written), releases / written, *(folder / written for folder in releases.glob("*"))]
+    found = [place.resolve() for place in places if (place / "selection.json").is_file()]
+    if not found or (len(set(found)) > 1 and found[0] != Path(written).resolve()):
+        known = sorted(f"{path.parent.name}/{path.name}" for path in releases.glob("*/[!.]*") if not path.is_symlink())
+        raise InputError(f"{written} is not one release. Name its folder, or one of those in {home.root}: {', '.join(known) or 'none'}.")
+    return found[0]

@@ -1,0 +1,35 @@
+"""A release's `manifest.json`."""
+
+from scholartok_assets.sampling.mixture import Account
+from scholartok_assets.store import Record, Versioned
+
+
+class Provenance(Account):
+    repo: str | None
+    revision: str
+    fingerprint: str
+
+
+class Made(Record):
+    vocab_size: int
+    pattern: str
+    engine: str
+
+
+class Golden(Record):
+    text: str
+    ids: list[int]
+
+
+class Manifest(Versioned):
+    id: str
+    version: str
+    selected: str
+    files: dict[str, str]
+    splits: dict[str, str]
+    sources: dict[str, Provenance]
+    synthetic_percent: float
+    candidates: dict[str, Made]
+    exports_left_out: dict[str, str]
+    libraries: dict[str, str]
+    golden: list[Golden]

@@ -1,0 +1,48 @@
+"""Is a release still what was frozen, and is it what `tokenizers` would have trained?"""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from scholartok_assets.errors import InputError, ScholartokError
+from scholartok_assets.recipe.load import load_recipe
+from scholartok_assets.release.checksums import differences, read_manifest
+from scholartok_assets.release.frozen import Release
+from scholartok_assets.release.manifest import Manifest
+from scholartok_assets.sampling.chunks import read_texts
+from scholartok_assets.training.reference import train_reference
+
+
+def verify_release(folder: Path) -> Manifest:
+    try:
+        manifest = Manifest.model_validate(read_manifest(folder))
+    except ValidationError:
+        raise InputError(f"{folder / 'manifest.json'} is damaged, or is not a release's. Restore it from a copy.") from None
+    problems = differences(folder, manifest.files)
+    if not problems:
+        release = Release.open(folder)
+        problems = [f"{probe.text!r} gets other ids" for probe in manifest.golden if release.encode(probe.text) != probe.ids]
+    if problems:
+        raise InputError(f"{folder} is not what was released: {'; '.join(problems)}. Restore it from a copy.")
+    return manifest
+
+
+def retrain(folder: Path, manifest: Manifest, homes: Sequence[Path]) -> Iterator[str]:
+    """Fit each candidate alone with `tokenizers`, and say how it went."""
+    train = next((path for home in homes if (path := home / manifest.splits["train"]).is_file()), None)
+    if not train:
+        raise InputError(
+            f"Cannot retrain: the training split, {manifest.splits['train']}, is not in this home. "
+            f"Name the release's home with --home, or make the split again with `scholartok run {folder / 'recipe.json'}`."
+        )
+    recipe = load_recipe(folder / "recipe.json")
+    two_stage = {challenger.label for challenger in recipe.challengers if challenger.kind == "superword"}
+    for name, made in manifest.candidates.items():
+        if name in two_stage:
+            yield f"{name}: not retrained, because tokenizers cannot train in two stages"
+            continue
+        trained = train_reference(read_texts(train), made.pattern, recipe.special_tokens, made.vocab_size, recipe.trainer)
+        if trained.to_str(pretty=True).encode() != (folder / "candidates" / name / "tokenizer.json").read_bytes():
+            raise ScholartokError(f"{name}: tokenizers trains another file from {train}. Check whether that split was changed.")
+        yield f"{name}: byte for byte what tokenizers trains"

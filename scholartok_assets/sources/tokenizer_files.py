@@ -1,0 +1,62 @@
+"""Outside tokenizers: a file, a folder that holds one, or a Hub model."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from scholartok_assets.errors import InputError
+from scholartok_assets.recipe.syntax import marked_encoding
+from scholartok_assets.store import file_digest
+
+
+@dataclass(frozen=True)
+class TokenizerFile:
+    path: Path
+    pinned: str | None  # a Hub model as OWNER/NAME@COMMIT
+
+    @property
+    def digest(self) -> str:
+        return file_digest(self.path)
+
+    def read(self) -> str:
+        raw = self.path.read_bytes()
+        return raw.decode(marked_encoding(raw) or "utf-8", errors="replace")
+
+
+def short_name(written: str) -> str:
+    """A name that says which tokenizer it is, and nothing of this machine."""
+    path = Path(written.partition("@")[0])
+    path = path.parent if path.name == "tokenizer.json" and path.parent.name else path
+    return (path.stem if path.suffix == ".json" else path.name) or "tokenizer"
+
+
+def short_names(written: list[str], taken: set[str]) -> dict[str, str]:
+    """Each tokenizer by a distinct short name."""
+    named: dict[str, str] = {}
+    for number, one in enumerate(written, 1):
+        name = short_name(one)
+        named[f"{name}-{number}" if name in named or name in taken else name] = one
+    return named
+
+
+def find_tokenizer(written: str, local: Path) -> TokenizerFile:
+    """`local` is where it is if it is a path. A Hub model that is in the Hub client's cache is not asked for again."""
+    for path in (local, local / "tokenizer.json"):
+        if path.is_file():
+            return TokenizerFile(path, None)
+    repo, _, revision = written.partition("@")
+    if local.exists() or written.endswith(".json") or not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", repo):
+        raise InputError(f"There is no tokenizer.json at {local}. Name such a file, its folder, or a Hub model.")
+
+    import httpx
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    try:
+        cached = try_to_load_from_cache(repo, "tokenizer.json", revision=revision or None)
+        path = Path(cached if isinstance(cached, str) else hf_hub_download(repo, "tokenizer.json", revision=revision or None))
+    except (OSError, ValueError, httpx.HTTPError) as error:
+        raise InputError(
+            f"{written} is not a local path, and its tokenizer.json could not be had from the Hub ({type(error).__name__}). "
+            "Check the name, the network and HF_TOKEN, or download the file and give its path."
+        ) from None
+    return TokenizerFile(path, f"{repo}@{path.parent.name}")
