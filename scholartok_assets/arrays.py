@@ -33,3 +33,15 @@ def utf8_buffers(column: pa.ChunkedArray) -> tuple[NDArray[np.uint8], NDArray[np
     text = np.frombuffer(data, np.uint8)[bounds[0] : bounds[-1]]
     text.flags.writeable = False
     return text, bounds - bounds[0]
+
+
+def lists(values: NDArray[Any], offsets: NDArray[np.int64]) -> pa.ListArray:
+    child = numbers(values)
+    return pa.Array.from_buffers(pa.list_(child.type), len(offsets) - 1, [None, pa.py_buffer(offsets.astype(np.int32))], children=[child])
+
+
+def list_buffers(array: pa.ListArray) -> tuple[NDArray[Any], NDArray[np.int64]]:
+    """The values and offsets of a list array that starts at its first row."""
+    _, offsets, _, values = array.buffers()
+    bounds = np.frombuffer(offsets, np.int32, len(array) + 1).astype(np.int64)
+    return np.frombuffer(values or b"", str(array.type.value_type), bounds[-1]), bounds

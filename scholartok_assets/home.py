@@ -1,10 +1,15 @@
 """The folder that holds everything a user's runs make."""
 
+import json
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from scholartok_assets.errors import InputError
+
+DEFAULT_PORTS = {"dagster": 3000, "mlflow": 5000}
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,29 @@ class Home:
 
     def refresh_lock(self, recipe_id: str) -> Path:
         return self.locks / f"refresh-{recipe_id}"
+
+    @property
+    def mlflow(self) -> Path:
+        return self.root / "mlflow"
+
+    @staticmethod
+    def sqlite_uri(path: Path) -> str:
+        return "sqlite:///" + str(path).replace("%", "%25").replace("?", "%3F")
+
+    @property
+    def tracking_uri(self) -> str:
+        return os.environ.get("MLFLOW_TRACKING_URI") or self.sqlite_uri(self.mlflow / "mlflow.db")
+
+    @property
+    def ports(self) -> Path:
+        """Where `scholartok ui` last served, for the links that runs record."""
+        return self.root / "state" / ".ports.json"
+
+    def address(self, service: Literal["dagster", "mlflow"]) -> str:
+        if service == "mlflow" and self.tracking_uri.startswith("http"):
+            return re.sub(r"://[^/]*@", "://", self.tracking_uri).rstrip("/")
+        ports = json.loads(self.ports.read_bytes()) if self.ports.exists() else DEFAULT_PORTS
+        return f"http://127.0.0.1:{ports[service]}"
 
     def releases(self, recipe_id: str) -> Path:
         return self.root / "releases" / recipe_id

@@ -1,6 +1,6 @@
 """What is in a vocabulary that its owner may not want: dead, rare, private and broken tokens."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from scholartok_assets.evaluation.heldout import Encoded
 from scholartok_assets.evaluation.metrics import ratio
 from scholartok_assets.sampling.chunks import read_groups
 from scholartok_assets.store import Record
-from scholartok_assets.training.bytelevel import Merges, spellings, token_bytes
+from scholartok_assets.training.bytelevel import Merges, spellings, token_bytes, unreachable
 
 RARE = 10  # uses in the training text
 EXAMPLES = 12
@@ -64,12 +64,6 @@ def training_usage(content: str, merges: Merges, specials: int, train: Path) -> 
         return Usage(uses[specials:], first, last)
 
     return with_encoder(content, tally)
-
-
-def unreachable(tokenizer: Tokenizer, tokens: Sequence[str]) -> list[str]:
-    """Tokens whose own spelling is merged into something else."""
-    model = tokenizer.model
-    return [token for token in tokens if len(model.tokenize(token)) > 1]
 
 
 def prompt_mismatch(texts: Iterable[str], encoded: Encoded) -> float:

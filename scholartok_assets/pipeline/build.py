@@ -18,7 +18,7 @@ from scholartok_assets.pipeline.data import Data
 from scholartok_assets.recipe.schema import Recipe
 from scholartok_assets.sources.tokenizer_files import TokenizerFile, find_tokenizer, short_names
 from scholartok_assets.store import Step, Store, digest
-from scholartok_assets.training.bytelevel import Digits, check_pattern
+from scholartok_assets.training.bytelevel import Digits, check_patterns
 from scholartok_assets.training.fit import Candidate, Fit, cut_to_size, fit, fit_challenger
 
 MEASURES, SELECTION, LEAKAGE = Step("measures", 1), Step("selection", 1), Step("leakage", 1)
@@ -26,12 +26,6 @@ MEASURES, SELECTION, LEAKAGE = Step("measures", 1), Step("selection", 1), Step("
 
 def baseline_names(recipe: Recipe) -> dict[str, str]:
     return short_names(list(recipe.baselines), set(recipe.candidates))
-
-
-def check_patterns(recipe: Recipe) -> None:
-    for challenger in recipe.challengers:
-        if challenger.pattern:
-            check_pattern(challenger.pattern, challenger.label)
 
 
 class Build:

@@ -14,7 +14,7 @@ from typing import TypeVar
 from scholartok_assets.errors import ScholartokError, combine, explain
 from scholartok_assets.recipe.known import reading_for
 from scholartok_assets.recipe.schema import Recipe
-from scholartok_assets.sampling.mixture import MIXTURE, Mix, Mixture, SpareExhaustedError, mix_samples
+from scholartok_assets.sampling.mixture import MIXTURE, Mix, Mixture, SpareExhaustedError, mix_samples, read_mixture
 from scholartok_assets.sampling.sample import SAMPLE, SPARE_PERCENT, Order, read_scan, sample
 from scholartok_assets.sampling.split import Split
 from scholartok_assets.sources.pin import Pin, pin
@@ -119,7 +119,7 @@ class Data:
 
     @cached_property
     def mixture(self) -> Mixture:
-        return Mixture.model_validate_json((self.mixed.folder / "mixture.json").read_bytes())
+        return read_mixture(self.mixed.folder)
 
     def split(self, split: Split) -> Path:
         return self.mixed.folder / f"{split}.parquet"

@@ -30,7 +30,7 @@ class Upstream:
 
     def __str__(self) -> str:
         quiet = "No other source has changed." if self.changed or self.failures else "No source has changed."
-        return "\n".join([*self.notes, *map(str, self.failures), quiet])
+        return "\n".join([*self.notes, quiet])
 
 
 def _identity(source: Source) -> str:
@@ -66,7 +66,8 @@ def look_upstream(recipe: Recipe, home: Home) -> Upstream:
             else:
                 now = pin(source, recipe.locate(source.path) if source.path else None, store)
         except ScholartokError as error:
-            upstream.failures.append(type(error)(f"Source {name} was not looked up, and stays as it was: {error}"))
+            upstream.failures.append(type(error)(f"Source {name}: {error}"))
+            upstream.notes.append(f"Source {name} could not be looked up, and stays as it was: {error}")
             if before:
                 upstream.revisions[name] = before.revision
             return

@@ -71,10 +71,11 @@ def _vocabularies(sizes: tuple[int, ...], specials: tuple[str, ...], challengers
 
 def output_conflicts(output: Output) -> Iterator[str]:
     tabular = output.format in ("parquet", "arrow")
-    if output.pack and not tabular and output.format != "mds":
+    has_rows = tabular or output.format == "mds"
+    if output.pack and not has_rows:
         yield f"{output.format} holds one stream of tokens, which its reader cuts; `pack` is for parquet, arrow and mds"
-    if (output.add_bos or output.add_eos) and (output.pack or not tabular):
-        yield "`add_bos` and `add_eos` are for unpacked parquet and arrow; the others delimit documents themselves"
+    if (output.add_bos or output.add_eos) and (output.pack or not has_rows):
+        yield "`add_bos` and `add_eos` are for unpacked parquet, arrow and mds; the others delimit documents themselves"
     if output.dtype and not tabular:
         yield f"{output.format} fixes its own integer type; `dtype` is for parquet and arrow"
 

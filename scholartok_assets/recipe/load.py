@@ -9,8 +9,8 @@ from pydantic_core import ErrorDetails
 
 from scholartok_assets.errors import InputError
 from scholartok_assets.home import Home
-from scholartok_assets.recipe.conflicts import conflicts
-from scholartok_assets.recipe.schema import Recipe, Section
+from scholartok_assets.recipe.conflicts import conflicts, output_conflicts
+from scholartok_assets.recipe.schema import Corpus, Recipe, Section
 from scholartok_assets.recipe.syntax import read_data
 from scholartok_assets.store import read_json
 
@@ -53,6 +53,19 @@ def validate(data: dict[str, Any], label: str) -> Recipe:
         count = "a mistake" if len(problems) == 1 else f"{len(problems)} mistakes"
         raise InputError("\n  - ".join([f"The recipe {label} has {count}:", *problems]))
     return recipe
+
+
+def validate_corpus(data: dict[str, Any]) -> Corpus:
+    """A `corpus` section made of command-line options, whose mistakes are told by the options' names."""
+    try:
+        corpus = Corpus.model_validate(_without_nulls(data))
+        problems = [problem for output in corpus.outputs for problem in output_conflicts(output)]
+    except ValidationError as error:
+        details = [detail for detail in error.errors() if detail["type"] != "too_short"]
+        problems = [f"--{str(d['loc'][-1]).replace('_', '-')}: {describe(d, Corpus, data).partition(': ')[2]}" for d in details]
+    if problems:
+        raise InputError("\n".join(problems))
+    return corpus
 
 
 def _without_nulls(value: Any) -> Any:

@@ -66,6 +66,12 @@ class Rule(Section):
     max_source_regression_percent: Percent = 2.0
     challengers: Annotated[tuple[Text, ...], OneOrMore] = ()
 
+    def __str__(self) -> str:
+        return (
+            f"Start at the smallest candidate. The next replaces it if it saves at least {self.min_total_saving_percent:g}% "
+            f"of its held-out tokens and no source needs over {self.max_source_regression_percent:g}% more."
+        )
+
 
 class Challenger(Section):
     kind: Literal["superword", "digits", "pattern"]
@@ -112,7 +118,7 @@ class Refresh(Section):
 class Output(Section):
     format: OutputFormat = "parquet"
     name: Name | None = None
-    pack: Positive | None = None
+    pack: Annotated[Positive, Field(le=100_000_000)] | None = None
     rows_per_chunk: Positive = 200_000
     dtype: Literal["uint16", "uint32", "int32", "int64"] | None = None
     add_bos: bool = False
@@ -128,7 +134,7 @@ class Corpus(Section):
     tokenizers: Annotated[tuple[Text, ...], OneOrMore, Field(min_length=1)] = ("selected",)
     token_budget: Positive | None = None
     shuffle: bool = True
-    shard_tokens: Annotated[Positive, Field(le=1_000_000_000)] = 50_000_000
+    shard_tokens: Annotated[Positive, Field(le=500_000_000)] = 50_000_000
 
 
 class Recipe(Section):

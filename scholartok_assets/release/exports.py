@@ -7,9 +7,8 @@ from pathlib import Path
 
 from tokenizers import Tokenizer
 
-from scholartok_assets.evaluation.audit import unreachable
 from scholartok_assets.store import FORMAT_VERSION, write_json
-from scholartok_assets.training.bytelevel import token_bytes
+from scholartok_assets.training.bytelevel import token_bytes, unreachable
 
 _ROLES = {
     "pad": ("pad",),

@@ -179,9 +179,11 @@ def check_splits(picks: Mapping[Split, Mapping[str, Sequence[Chunk]]], shares: M
     }
 
 
-def mix_samples(samples: Mapping[str, Path], mix: Mix, folder: Path) -> None:
+def mix_samples(samples: Mapping[str, Path], mix: Mix, folder: Path, *, can_read_on: bool = True) -> None:
     """The held-out split is settled first and alone; what it holds then leaves training."""
     scans = {name: read_scan(path) for name, path in samples.items()}
+    if not can_read_on:
+        scans = {name: scan.model_copy(update={"stopped": "exhausted"}) for name, scan in scans.items()}
     pools = {split: {name: read_chunks(path / f"{split}.parquet") for name, path in samples.items()} for split in SPLITS}
     picks: dict[Split, dict[str, list[Chunk]]] = {}
     shares: dict[Split, dict[str, int]] = {}
@@ -220,3 +222,7 @@ def mix_samples(samples: Mapping[str, Path], mix: Mix, folder: Path) -> None:
             validation=_part(picks["validation"][name], shares["validation"][name]),
         )
     write_json(folder / "mixture.json", Mixture(sources=accounts, checks=check_splits(picks, shares)))
+
+
+def read_mixture(folder: Path) -> Mixture:
+    return Mixture.model_validate_json((folder / "mixture.json").read_bytes())

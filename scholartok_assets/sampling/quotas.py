@@ -8,11 +8,11 @@ K = TypeVar("K")
 
 
 def quotas(total: int, weights: Mapping[K, Fraction | int]) -> dict[K, int]:
-    """Largest remainder: the shares sum to `total` exactly, and ties go to the earlier key."""
+    """Largest remainder: the shares sum to `total` exactly, and ties go to the smaller share."""
     whole = sum(weights.values()) or 1
     exact = {key: Fraction(total * weight, whole) for key, weight in weights.items()}
     shares = {key: int(share) for key, share in exact.items()}
-    for key in sorted(exact, key=lambda key: shares[key] - exact[key])[: total - sum(shares.values())]:
+    for key in sorted(exact, key=lambda key: (shares[key] - exact[key], exact[key]))[: total - sum(shares.values())]:
         shares[key] += 1
     return shares
 

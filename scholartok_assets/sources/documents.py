@@ -1,10 +1,11 @@
 """From rows to documents. Every row becomes a Document or a named reason for dropping it."""
 
 import hashlib
+import io
 import json
 import re
-from collections.abc import Generator
-from contextlib import closing, suppress
+from collections.abc import Callable, Generator
+from contextlib import suppress
 from enum import StrEnum
 from string import Formatter
 from typing import Any, NamedTuple
@@ -144,13 +145,15 @@ class _Fields:
         return Document(text, hashlib.sha256(text.encode()).hexdigest(), name, "the text's hash")
 
 
-def read_documents(file: File, reading: Reading, *, seed: int | None = None, parents: bool = True) -> Generator[Document | Drop]:
+def read_documents(file: File, reading: Reading, *, seed: int | None = None, parents: bool = True, on_open: Callable[[io.RawIOBase], None] | None = None) -> Generator[Document | Drop]:
     """One item per row. `parents=False` saves finding parents where nothing is split."""
     fields = _Fields(reading, parents=parents)
     seen: dict[str, None] = {}
     bad = 0
-    with closing(read_rows(file, reading, fields.columns, seed)) as rows:
-        for number, row in enumerate(rows):
+    with file.open() as raw:
+        if on_open:
+            on_open(raw)
+        for number, row in enumerate(read_rows(file, raw, reading, fields.columns, seed)):
             if isinstance(row, BadRow):
                 bad += 1
                 if bad > reading.max_bad_rows:

@@ -9,6 +9,7 @@ from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers
 
 from scholartok_assets.encoding import PROBES, code_point_probe
 from scholartok_assets.errors import InputError
+from scholartok_assets.recipe.schema import Recipe
 
 _VISIBLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
 _HIDDEN = [byte for byte in range(256) if byte not in _VISIBLE]
@@ -55,7 +56,19 @@ def spellings(merges: Merges) -> list[str]:
     return tokens
 
 
-def check_pattern(pattern: str, name: str) -> None:
+def unreachable(tokenizer: Tokenizer, tokens: Sequence[str]) -> list[str]:
+    """Tokens whose own spelling is merged into something else."""
+    model = tokenizer.model
+    return [token for token in tokens if len(model.tokenize(token)) > 1]
+
+
+def check_patterns(recipe: Recipe) -> None:
+    for challenger in recipe.challengers:
+        if challenger.pattern:
+            _check_pattern(challenger.pattern, challenger.label)
+
+
+def _check_pattern(pattern: str, name: str) -> None:
     """A pattern must match every character: other encoders drop what it leaves out."""
     try:
         matched = pre_tokenizers.Split(Regex(pattern), "removed", invert=True)

@@ -4,7 +4,7 @@ import csv
 import io
 import lzma
 import re
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from isal.igzip_lib import IsalError
@@ -61,25 +61,24 @@ def _rows(file: File, raw: io.RawIOBase, reading: Reading, columns: Sequence[str
     return text_rows(stream, file.name, docstrings=False)
 
 
-def read_rows(file: File, reading: Reading, columns: Sequence[str], seed: int | None) -> Generator[Row]:
+def read_rows(file: File, raw: io.RawIOBase, reading: Reading, columns: Sequence[str], seed: int | None) -> Iterator[Row]:
     """The file's rows, with at least those of `columns` that it has. A seed shuffles its row groups, if it has any."""
     count = 0
-    with file.open() as raw:
-        try:
-            for row in _rows(file, raw, reading, columns, seed):
-                count += 1
-                yield row
-        except FormatError as error:
-            raise InputError(f"{file.label}: {error}.") from None
-        except UnicodeError as error:
-            found = getattr(error, "encoding", "utf-8")
-            what = "not UTF-8, perhaps Windows-1252" if found == "utf-8" else f"not valid {reading.encoding or found}"
-            raise InputError(
-                f"{file.label}: the text is {what}, after {count:,} rows. "
-                "Save it as UTF-8, or name its encoding, as in `encoding: windows-1252`."
-            ) from None
-        except (EOFError, OSError, ValueError, NotImplementedError, IsalError, lzma.LZMAError, csv.Error) as error:
-            raise InputError(
-                f"{file.label}: the file is truncated or damaged, after {count:,} rows ({str(error).strip()}). "
-                "Download or write it again."
-            ) from None
+    try:
+        for row in _rows(file, raw, reading, columns, seed):
+            count += 1
+            yield row
+    except FormatError as error:
+        raise InputError(f"{file.label}: {error}.") from None
+    except UnicodeError as error:
+        found = getattr(error, "encoding", "utf-8")
+        what = "not UTF-8, perhaps Windows-1252" if found == "utf-8" else f"not valid {reading.encoding or found}"
+        raise InputError(
+            f"{file.label}: the text is {what}, after {count:,} rows. "
+            "Save it as UTF-8, or name its encoding, as in `encoding: windows-1252`."
+        ) from None
+    except (EOFError, OSError, ValueError, NotImplementedError, IsalError, lzma.LZMAError, csv.Error) as error:
+        raise InputError(
+            f"{file.label}: the file is truncated or damaged, after {count:,} rows ({str(error).strip()}). "
+            "Download or write it again."
+        ) from None

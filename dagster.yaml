@@ -1,0 +1,3 @@
+# For `dagster dev` in this folder without DAGSTER_HOME. `scholartok ui` keeps its own in the home.
+telemetry:
+  enabled: false

@@ -1,0 +1,48 @@
+"""The command line: one file for each command, which imports what is heavy only when it runs."""
+
+import gc
+import logging
+import os
+import sys
+
+import typer
+
+from scholartok_assets.cli import check, compare, init, promote, prune, refresh, run, tokenize, ui, verify, worker
+from scholartok_assets.errors import explain
+from scholartok_assets.text import printable
+
+app = typer.Typer(
+    help="Choose, freeze and apply a byte-level BPE tokenizer.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    run.run, ui.ui, init.init, check.check, refresh.refresh, promote.promote, verify.verify,
+    tokenize.tokenize, compare.compare, prune.prune, worker.worker,
+):  # fmt: skip
+    app.command(cls=compare.ManyTexts if command is compare.compare else None)(command)
+
+
+class _Progress(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print(printable(record.getMessage()), file=sys.stderr, flush=True)
+
+
+def main() -> None:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # nothing here multiplies matrices, and its idle threads spin
+    gc.set_threshold(50_000)  # imports make many objects and no garbage
+    log = logging.getLogger("scholartok")
+    log.setLevel(logging.INFO)
+    log.addHandler(_Progress())
+    log.propagate = False
+    try:
+        app(prog_name="scholartok")
+    except Exception as error:
+        if not (known := explain(error)):
+            raise
+        print(printable(str(known)), file=sys.stderr)
+        sys.exit(known.exit_status)
+    finally:
+        gc.freeze()  # spares the interpreter a last collection of everything that Dagster loaded

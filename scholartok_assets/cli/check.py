@@ -1,0 +1,72 @@
+import itertools
+from contextlib import closing
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from scholartok_assets.cli.common import HomeOption, RecipeArgument, say, table
+from scholartok_assets.errors import InputError
+from scholartok_assets.text import size
+
+if TYPE_CHECKING:
+    from scholartok_assets.recipe.schema import Recipe
+
+ROWS = 200
+
+
+def _try_source(recipe: "Recipe", name: str) -> tuple[object, ...]:
+    from scholartok_assets.sources.documents import Document
+    from scholartok_assets.sources.pin import pin
+    from scholartok_assets.sources.scan import scan
+
+    source = recipe.source(name)
+    pinned = pin(source, recipe.locate(source.path) if source.path else None, None)
+    with closing(scan(pinned, recipe.seed)) as items:
+        rows = list(itertools.islice(items, ROWS))
+    documents = [row for row in rows if isinstance(row, Document)]
+    if not documents:
+        reasons = ", ".join(sorted(set(map(str, rows)))) or "the files have no rows"
+        raise InputError(f"none of its first {len(rows)} rows is usable ({reasons}). Check its files, fields and licences.")
+    files = f"{len(pinned.files):,}, {size(sum(file.size for file in pinned.files))}" + (f" ({pinned.left_out:,} left out)" if pinned.left_out else "")
+    origins = ", ".join(dict.fromkeys(document.parent_from for document in documents))
+    return name, files, f"{len(documents)} of {len(rows)}", origins, documents[0].parent[:40], repr(documents[0].text[:40])
+
+
+def check(
+    recipe: RecipeArgument,
+    sources: Annotated[bool, typer.Option("--sources", help="Also read a few rows of each source.")] = False,
+    home: HomeOption = None,
+) -> None:
+    """Validate a recipe, and print its plan and its rule as understood. Writes nothing."""
+    from scholartok_assets.recipe.known import reading_for
+    from scholartok_assets.recipe.load import load_recipe
+    from scholartok_assets.sampling.quotas import quotas
+    from scholartok_assets.training.bytelevel import check_patterns
+
+    loaded = load_recipe(recipe)
+    check_patterns(loaded)
+    training, held_out = (quotas(total, loaded.weights) for total in (loaded.training_utf8_bytes, loaded.validation_utf8_bytes))
+    say(f"{loaded.id} is valid: {size(loaded.training_utf8_bytes)} to train on, {size(loaded.validation_utf8_bytes)} held out.")
+    rows = [
+        (
+            source.name + (" (synthetic)" if source.synthetic else ""),
+            f"{source.repo}@{(source.revision or source.track)[:12]}" if source.repo else source.path or "installed packages",
+            reading_for(source).describe_text(),
+            reading_for(source).describe_parent(),
+            f"{float(100 * loaded.weights[source.name]):.4g}%",
+            training[source.name],
+            held_out[source.name],
+        )
+        for source in loaded.sources
+    ]
+    table(("Source", "From", "Text", "Parent", "Weight", "Training bytes", "Held-out bytes"), rows, left=4)
+    say(f"Candidates: {', '.join(loaded.candidates)}. Competing: {', '.join(loaded.contenders)}.")
+    say(f"Rule: {loaded.selection}")
+    if loaded.corpus:
+        budget = f"{loaded.corpus.token_budget:,} training tokens" if loaded.corpus.token_budget else "every source whole"
+        say(f"Corpus: {budget}, as {', '.join(output.label for output in loaded.corpus.outputs)}.")
+    if sources:
+        from scholartok_assets.pipeline.data import for_each_source
+
+        tried = dict(for_each_source(training, lambda name: _try_source(loaded, name)))
+        table(("Source", "Files", "Usable rows", "Parent from", "First parent", "First text"), map(tried.__getitem__, training), left=6)

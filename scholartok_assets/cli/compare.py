@@ -1,0 +1,67 @@
+import json
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperCommand
+
+from scholartok_assets.cli.common import HomeOption, TextField, TextTemplate, say, table
+from scholartok_assets.errors import InputError
+from scholartok_assets.home import Home
+
+
+class ManyTexts(TyperCommand):
+    """Lets one --text take every argument up to the next option, as a shell's glob gives them."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        spread: list[str] = []
+        for argument in args:
+            more = not argument.startswith("-") and spread[-2:-1] == ["--text"]
+            spread += ["--text", argument] if more else [argument]
+        return super().parse_args(ctx, spread)
+
+
+def compare(
+    tokenizers: Annotated[list[str], typer.Argument(metavar="TOKENIZER...", help="tokenizer.json files, their folders, or Hub models.")],
+    text: Annotated[list[str], typer.Option(metavar="INPUT...", help="Files, folders or hf://datasets/...; each is a source.")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print the figures in the shape of evaluation.json.")] = False,
+    report: Annotated[Path | None, typer.Option(help="Where to write the report. Default: comparisons/ in the home.")] = None,
+    max_bytes: Annotated[str, typer.Option(help="The most text to read from each input.")] = "32 MiB",
+    passages: Annotated[bool, typer.Option(help="Show short passages in the report.")] = True,
+    text_field: TextField = None,
+    text_template: TextTemplate = None,
+    encoding: Annotated[str | None, typer.Option(help="The files' encoding, if not UTF-8.")] = None,
+    home: HomeOption = None,
+) -> None:
+    """Measure any tokenizers on any text, against the first."""
+    from scholartok_assets.cli.inputs import pin_all, sources_from
+    from scholartok_assets.cli.summary import show_measures
+    from scholartok_assets.pipeline.compare import compare as compare_on
+    from scholartok_assets.recipe.values import byte_count
+    from scholartok_assets.report.page import render
+    from scholartok_assets.sources.tokenizer_files import find_tokenizer, short_names
+    from scholartok_assets.store import digest
+
+    try:
+        limit = max(byte_count(max_bytes), 1)
+    except ValueError as error:
+        raise InputError(f"--max-bytes: {error}.") from None
+    files = {name: find_tokenizer(written, Path(written).expanduser()) for name, written in short_names(tokenizers, set()).items()}
+    pins = pin_all(sources_from(text, text_field=text_field, text_template=text_template, encoding=encoding), None)
+    findings = compare_on(files, pins, limit, with_passages=passages)
+    measures = findings.evaluation.candidates
+    if report or not as_json:
+        report = report or Home.find(home).root / "comparisons" / f"{digest(findings.evaluation)[:12]}.html"
+        report.parent.mkdir(parents=True, exist_ok=True)
+        report.write_text(render(findings), encoding="utf-8")
+    if as_json:
+        savings = [comparison.model_dump() for comparison in findings.comparisons]
+        json.dump(findings.evaluation.model_dump() | {"comparisons": savings}, sys.stdout, indent=2)
+        return say()
+    show_measures(measures, findings.comparisons, {})
+    if len(pins) > 1:
+        lossless = {name: m for name, m in measures.items() if m.checks["roundtrip"]}
+        rows = [(source, *(f"{m.sources[source].bytes_per_token:.3f}" for m in lossless.values())) for source in pins]
+        table(("Bytes per token", *lossless), rows)
+    return say(f"Report   {report}")

@@ -1,0 +1,26 @@
+import logging
+import sys
+from typing import Annotated
+
+import typer
+
+from scholartok_assets.cli.common import TextField, TextTemplate
+
+
+def init(
+    inputs: Annotated[list[str], typer.Argument(metavar="FOLDER_OR_REPO...", help="Files, folders, or Hub datasets as OWNER/NAME.")],
+    recipe_id: Annotated[str, typer.Option("--id", help="The recipe's name.")] = "my-tokenizer",
+    text_field: TextField = None,
+    text_template: TextTemplate = None,
+    parent_field: Annotated[str | None, typer.Option(help="The field whose value must not straddle splits.")] = None,
+    encoding: Annotated[str | None, typer.Option(help="The files' encoding, if not UTF-8.")] = None,
+) -> None:
+    """Print a starter recipe for these sources, with sizes and weights that their data can fill."""
+    from scholartok_assets.cli.inputs import pin_all, sources_from
+    from scholartok_assets.pipeline.starter import starter_recipe
+
+    fields = {"text_field": text_field, "text_template": text_template, "parent_field": parent_field, "encoding": encoding}
+    sources = sources_from(inputs, bare_repos=True, **fields)
+    pins = pin_all(sources, None)
+    logging.getLogger("scholartok").info("Reading the sources, to see what they can fill")
+    sys.stdout.buffer.write(starter_recipe(recipe_id, sources, pins).encode())

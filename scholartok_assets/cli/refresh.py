@@ -1,0 +1,21 @@
+from scholartok_assets.cli.common import HomeOption, RecipeArgument, say
+from scholartok_assets.errors import combine
+from scholartok_assets.home import Home
+
+
+def refresh(recipe: RecipeArgument, home: HomeOption = None) -> None:
+    """Look for changed sources, and make a new release from them. Never moves `current`."""
+    from scholartok_assets.pipeline.refresh import look_upstream
+    from scholartok_assets.recipe.load import load_recipe
+
+    place, loaded = Home.find(home), load_recipe(recipe)
+    upstream = look_upstream(loaded, place)
+    say(str(upstream))
+    if upstream.changed:
+        from scholartok_assets.cli.summary import show_release
+        from scholartok_assets.defs.launch import materialize
+
+        outcome = materialize(loaded, place, refresh=True, revisions=upstream.revisions)
+        show_release(outcome.release, outcome.mlflow_url, outcome.drift)
+    if upstream.failures:
+        raise combine(upstream.failures)

@@ -1,0 +1,106 @@
+"""Starting and ending the two web servers of `scholartok ui`."""
+
+import logging
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import httpx
+
+from scholartok_assets.cli.common import say
+from scholartok_assets.defs.factory import RECIPES, build_definitions
+from scholartok_assets.defs.instance import instance_folder
+from scholartok_assets.defs.names import Names
+from scholartok_assets.errors import InputError, ScholartokError
+from scholartok_assets.home import Home
+from scholartok_assets.recipe.schema import Recipe
+from scholartok_assets.store import write_json
+from scholartok_assets.tracking.tracker import Tracker
+
+log = logging.getLogger("scholartok")
+HOST = "127.0.0.1"
+_WORKSPACE = "load_from:\n  - python_module: {module_name: scholartok_assets.definitions, location_name: scholartok}\n"
+# One worker and no job runner take 0.6 GB in place of 3.8. An empty catalogue keeps MLflow from fetching one.
+_LEAN_MLFLOW = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_MODEL_CATALOG_URI": ""}
+
+
+def _require_free(ports: Mapping[str, int]) -> None:
+    with ExitStack() as stack:
+        for service, port in ports.items():
+            try:
+                stack.enter_context(socket.create_server((HOST, port)))
+            except OSError as error:
+                option = "--port" if service == "dagster" else "--mlflow-port"
+                raise InputError(f"Port {port} cannot be used ({os.strerror(error.errno or 0)}). Choose another with {option}.") from None
+
+
+@contextmanager
+def _server(arguments: list[str], environment: Mapping[str, str], log_file: Path) -> Iterator[subprocess.Popen[bytes]]:
+    """In a process group of its own, all of which ends with the block."""
+    with log_file.open("wb") as output:
+        process = subprocess.Popen(
+            [sys.executable, "-m", *arguments],
+            env={**os.environ, **environment, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', '')}"},
+            cwd=log_file.parent,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+    try:
+        yield process
+    finally:
+        with suppress(ProcessLookupError, subprocess.TimeoutExpired, KeyboardInterrupt):
+            process.terminate()
+            process.wait(20)
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+def _answers(url: str) -> bool:
+    with suppress(httpx.TransportError):
+        return httpx.get(url, trust_env=False).is_success
+    return False
+
+
+def serve(recipes: Mapping[Path, Recipe], home: Home, ports: Mapping[str, int]) -> None:
+    build_definitions(recipes.values(), home.root)
+    own_mlflow = not home.tracking_uri.startswith("http")
+    _require_free(ports if own_mlflow else {"dagster": ports["dagster"]})
+    log.info("Starting Dagster and MLflow")
+    for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, signal.default_int_handler)
+    logs = home.root / "state" / ".ui"
+    logs.mkdir(parents=True, exist_ok=True)
+    write_json(home.ports, ports)
+    (logs / "workspace.yaml").write_text(_WORKSPACE)
+    with suppress(KeyboardInterrupt), ExitStack() as stack:
+        tracker = Tracker(home)  # it creates MLflow's store, under the lock that runs use
+        stack.callback(tracker.close)
+        environment = {"DAGSTER_HOME": str(instance_folder(home)), "SCHOLARTOK_HOME": str(home.root), RECIPES: os.pathsep.join(map(str, recipes))}
+        arguments = ["dagster", "dev", "-w", "workspace.yaml", "--host", HOST, "--port", str(ports["dagster"])]
+        servers = {"dagster": stack.enter_context(_server(arguments, environment, logs / "dagster.log"))}
+        waiting = [f"{home.address('dagster')}/server_info"]
+        tracker.call("abandon", runs=[], status="")
+        tracker.close()
+        if own_mlflow:
+            arguments = ["mlflow", "server", "--backend-store-uri", home.tracking_uri, "--host", HOST, "--port", str(ports["mlflow"])]
+            arguments += ["--workers", "1", "--no-serve-artifacts", "--default-artifact-root", (home.mlflow / "artifacts").as_uri()]
+            servers["mlflow"] = stack.enter_context(_server(arguments, _LEAN_MLFLOW, logs / "mlflow.log"))
+            waiting.append(f"{home.address('mlflow')}/health")
+        while not (ended := [name for name, process in servers.items() if process.poll() is not None]):
+            if waiting and not (waiting := [url for url in waiting if not _answers(url)]):
+                for recipe in recipes.values():
+                    job = Names(recipe).of("corpus" if recipe.corpus else "release")
+                    say(f"Dagster  {home.address('dagster')}/locations/scholartok/jobs/{job}")
+                say(f"MLflow   {home.address('mlflow')}")
+                log.info('Click "Materialize all" in Dagster. Ctrl-C ends both.')
+            time.sleep(0.3)
+        raise ScholartokError(f"The {ended[0]} server ended. Its log says why: {logs / ended[0]}.log")

@@ -1,0 +1,39 @@
+"""How far each input file is read when a source has a token budget.
+
+Files first get a share by their size, and a little more. A source that is still short doubles its limits until it has
+enough or has ended. The limits are a fixed series, so a resume takes the same documents.
+"""
+
+import itertools
+import math
+from collections.abc import Sequence
+
+from scholartok_assets.corpus.plan import Plan
+from scholartok_assets.corpus.scratch import Part
+
+
+def _within(parts: Sequence[Part], limit: float) -> list[Part] | None:
+    """The parts up to that limit, or None if the file has not been read so far."""
+    end = next((n for n, part in enumerate(parts, 1) if part.last or part.training_tokens >= limit), None)
+    return None if end is None else list(parts[:end])
+
+
+def settle(plan: Plan, parts: Sequence[Sequence[Part]]) -> tuple[dict[int, float], dict[int, list[Part]]]:
+    """By subset: the limits that files must still be encoded to, and the parts of those whose source is settled."""
+    due: dict[int, float] = {}
+    settled: dict[int, list[Part]] = {}
+    by_source: dict[str, dict[int, int]] = {}
+    for index, subset in enumerate(plan.subsets):
+        by_source.setdefault(subset.source, {})[index] = subset.file.size + 1
+    for source, sizes in by_source.items():
+        budget, whole = plan.budgets.get(source, math.inf), sum(sizes.values())
+        for doubling in itertools.count():
+            limits = {index: 1 + 1.1 * budget * size / whole * 2**doubling for index, size in sizes.items()}
+            read = {index: own for index, limit in limits.items() if (own := _within(parts[index], limit))}
+            if len(read) < len(limits):
+                due |= {index: limit for index, limit in limits.items() if index not in read}
+                break
+            if all(own[-1].last for own in read.values()) or sum(own[-1].training_tokens for own in read.values()) >= budget:
+                settled |= read
+                break
+    return due, settled

@@ -1,0 +1,128 @@
+"""Phase one: an input file becomes parts. Where a part ends depends on the input and the plan alone."""
+
+import functools
+import io
+import itertools
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from threading import Event
+
+import numpy as np
+import pyarrow as pa
+
+from scholartok_assets.arrays import lists, strings
+from scholartok_assets.corpus.plan import SPLITS, Plan
+from scholartok_assets.corpus.scratch import Part, Scratch
+from scholartok_assets.encoding import DisagreementError, Encoder
+from scholartok_assets.sampling.split import split_of
+from scholartok_assets.sources.documents import Document, Drop, read_documents
+from scholartok_assets.sources.tokenizer_files import TokenizerFile
+from scholartok_assets.store import replacing, write_json
+
+BATCH_CHARACTERS = 2 << 20
+PART_TOKENS = 2 << 20  # the most work that a kill can lose
+SHUFFLED_BLOCK_TOKENS = 32 << 10
+ORDERED_BLOCK_TOKENS = 1 << 20
+
+_NOTHING = Part(blocks=[], fast=[], drops={}, rows=0, documents=0, tokens=0, training_tokens=0, input_bytes=0, last=False)
+
+
+@functools.lru_cache(8)
+def _encoder(path: Path, sha256: str, fast: bool) -> Encoder:
+    return Encoder(TokenizerFile(path, None).read(), fast=fast)
+
+
+def groups(sizes: np.ndarray, target: int) -> list[int]:
+    """Where to cut a row of sizes into runs of about `target`: the first index of each run, then the length."""
+    run = (np.cumsum(sizes) - sizes) // max(target, 1)
+    return [*np.flatnonzero(np.diff(run, prepend=-1)).tolist(), len(sizes)]
+
+
+def _batch(items: Iterator[Document | Drop], characters: int) -> tuple[list[Document], Counter[str]]:
+    documents, drops = list[Document](), Counter[str]()
+    for item in items:
+        if isinstance(item, Drop):
+            drops[item] += 1
+            continue
+        documents.append(item)
+        characters -= len(item.text) + 32  # a row costs memory too
+        if characters <= 0:
+            break
+    return documents, drops
+
+
+def _blocks(documents: list[Document], encoders: list[Encoder], plan: Plan) -> Iterator[tuple[list[int], list[pa.Array]]]:
+    by_split: dict[str, list[Document]] = {}
+    for document in documents:
+        by_split.setdefault(split_of(document.parent) or "test" if plan.by_parent else "train", []).append(document)
+    target = min(ORDERED_BLOCK_TOKENS if plan.seed is None else SHUFFLED_BLOCK_TOKENS, plan.shard_tokens // 8)
+    for split, own in by_split.items():
+        encoded = [encoder.encode([document.text for document in own]) for encoder in encoders]
+        for first, last in itertools.pairwise(groups(encoded[0].lengths, target)):
+            cuts = [tokens.between(first, last) for tokens in encoded]
+            columns = [lists(c.ids.astype(v.dtype), c.offsets) for c, v in zip(cuts, plan.vocabularies, strict=True)]
+            names = strings([document.id for document in own[first:last]])
+            yield [SPLITS.index(split), last - first, *(len(cut.ids) for cut in cuts)], [names, *columns]
+
+
+def _write_part(
+    path: Path, items: Iterator[Document | Drop], encoders: list[Encoder], plan: Plan, before: Part, limit: float
+) -> Part:
+    types = [(vocabulary.name, pa.list_(vocabulary.dtype)) for vocabulary in plan.vocabularies]
+    schema = pa.schema([("document id", pa.string()), *types])
+    blocks, drops, documents, tokens, training, last = list[list[int]](), Counter[str](), 0, 0, before.training_tokens, False
+    with replacing(path) as partial, partial.open("wb") as file, pa.ipc.new_file(file, schema) as writer:
+        while not last and tokens < min(PART_TOKENS, plan.shard_tokens) and training < limit:
+            batch, dropped = _batch(items, int(min(BATCH_CHARACTERS, 2 * plan.shard_tokens, 8 * limit)))
+            drops += dropped
+            documents, last = documents + len(batch), not batch
+            for block, columns in _blocks(batch, encoders, plan):
+                writer.write_batch(pa.RecordBatch.from_arrays(columns, schema=schema))
+                blocks.append(block)
+                tokens += block[2]
+                training += block[2] if SPLITS[block[0]] == "train" else 0
+    return Part(
+        blocks=blocks,
+        fast=[encoder.is_fast for encoder in encoders],
+        drops=drops,
+        rows=before.rows + documents + drops.total(),
+        documents=before.documents + documents,
+        tokens=before.tokens + tokens,
+        training_tokens=training,
+        input_bytes=0,
+        last=last,
+    )
+
+
+def _encode(scratch: Scratch, index: int, limit: float, stop: Event) -> None:
+    plan, subset = scratch.plan, scratch.plan.subsets[index]
+    folder, done = scratch.parts_folder(subset), scratch.parts(subset)
+    part = done[-1] if done else _NOTHING
+    if part.last or part.training_tokens >= limit:
+        return
+    folder.mkdir(exist_ok=True)
+    fast = not folder.name.endswith("-slow")
+    encoders = [_encoder(scratch.out / v.folder / "tokenizer.json", v.sha256, fast) for v in plan.vocabularies]
+    opened: list[io.RawIOBase] = []
+    with closing(read_documents(subset.file, subset.reading, parents=plan.by_parent, on_open=opened.append)) as items:
+        rest = itertools.islice(items, part.rows, None)
+        for number in itertools.count(len(done)):
+            part = _write_part(folder / f"{number}.arrow", rest, encoders, plan, part, limit)
+            position = subset.file.size if opened[0].closed else opened[0].tell()
+            write_json(folder / f"{number}.json", part.model_copy(update={"input_bytes": position}), indent=None)
+            if part.last or part.training_tokens >= limit or stop.is_set() or (fast and scratch.distrust.exists()):
+                return
+
+
+def encode_subset(scratch: Scratch, index: int, limit: float, stop: Event | None = None) -> None:
+    """Go on from the last part, to the file's end or to `limit` training tokens."""
+    try:
+        if not scratch.finished:
+            _encode(scratch, index, limit, stop or Event())
+    except DisagreementError:
+        scratch.distrust.touch()
+    except FileNotFoundError:
+        if not scratch.finished:  # else this is a duplicate task, and the run has ended without it
+            raise

@@ -1,0 +1,140 @@
+"""The order of the finished corpus, as a table of blocks, fixed before any shard is written.
+
+Shuffling takes bounded memory in two steps. Blocks are ordered so that every source, and every file of it, is spread
+over the whole corpus; then the documents of each window of blocks are permuted. A part's blocks stay within a short
+stretch, so that its scratch space can be freed on the way.
+"""
+
+import itertools
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from scholartok_assets.arrays import list_buffers, offsets_of
+from scholartok_assets.corpus.encode import ORDERED_BLOCK_TOKENS, groups
+from scholartok_assets.corpus.plan import SPLITS
+from scholartok_assets.corpus.scratch import Part, Scratch
+from scholartok_assets.encoding import Tokens
+from scholartok_assets.sampling.quotas import quotas
+from scholartok_assets.store import replacing
+
+SUBSET, PART, BATCH, SPLIT, DOCUMENTS, TOKENS = range(6)  # the table's columns; TOKENS + n is vocabulary n's
+WINDOW_TOKENS = 4 << 20
+PARTS_AT_ONCE = 32  # of each source
+
+Table = NDArray[np.int64]
+
+
+def part_path(scratch: Scratch, subset: int, part: int) -> Path:
+    return scratch.parts_folder(scratch.plan.subsets[subset]) / f"{part}.arrow"
+
+
+def _read_block(scratch: Scratch, block: Table) -> pa.RecordBatch:
+    with pa.OSFile(str(part_path(scratch, block[SUBSET], block[PART]))) as file:
+        reader = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(use_threads=False))
+        return reader.get_batch(int(block[BATCH])).slice(0, int(block[DOCUMENTS]))
+
+
+def _trim(scratch: Scratch, blocks: Table, budget: int) -> Table:
+    """One source's training blocks, cut file by file at a document, to within one document of the budget."""
+    files = np.split(blocks, np.flatnonzero(np.diff(blocks[:, SUBSET])) + 1)
+    shares = quotas(budget, {number: int(own[:, TOKENS].sum()) for number, own in enumerate(files)})
+    kept, room = [], 0
+    for number, own in enumerate(files):
+        room += shares[number]
+        whole = int(np.searchsorted(np.cumsum(own[:, TOKENS]), room, "right"))
+        kept.append(own[:whole])
+        room -= int(own[:whole, TOKENS].sum())
+        if whole < len(own):
+            ends = [list_buffers(column)[1] for column in _read_block(scratch, own[whole]).columns[1:]]
+            if documents := int(np.searchsorted(ends[0], room, "right")) - 1:
+                kept.append(np.array([[*own[whole, :DOCUMENTS], documents, *(end[documents] for end in ends)]]))
+                room -= int(ends[0][documents])
+    return np.concatenate(kept)
+
+
+def _spread(blocks: Table, generator: np.random.Generator) -> NDArray[np.float64]:
+    """Places in [0, 1) for one source's blocks, evenly spaced by their tokens."""
+    parts, part_of = np.unique(blocks[:, SUBSET] << 32 | blocks[:, PART], return_inverse=True)
+    around = generator.permutation(len(parts))[part_of] + generator.random(len(blocks)) * min(PARTS_AT_ONCE, len(parts))
+    order = np.argsort(around % max(len(parts), 1), kind="stable")
+    sizes, places = blocks[order, TOKENS] + 1, np.empty(len(blocks))
+    places[order] = (np.cumsum(sizes) - sizes * generator.random(len(blocks))) / max(sizes.sum(), 1)
+    return places
+
+
+def lay_out(scratch: Scratch, parts: Mapping[int, list[Part]]) -> None:
+    plan = scratch.plan
+    rows = [
+        [subset, number, batch, *block]
+        for subset in sorted(parts)
+        for number, part in enumerate(parts[subset])
+        for batch, block in enumerate(part.blocks)
+    ]
+    table = np.array(rows, np.int64).reshape(-1, TOKENS + len(plan.vocabularies))
+    source_of = np.array([subset.source for subset in plan.subsets])
+    generator, ordered = np.random.default_rng(plan.seed or 0), []
+    for split, name in enumerate(SPLITS):
+        by_source = []
+        for source in dict.fromkeys(source_of.tolist()):
+            own = table[(table[:, SPLIT] == split) & (source_of == source)[table[:, SUBSET]]]
+            by_source.append(_trim(scratch, own, plan.budgets[source]) if name == "train" and plan.budgets else own)
+        blocks = np.concatenate(by_source)
+        if plan.seed is not None:
+            blocks = blocks[np.argsort(np.concatenate([_spread(own, generator) for own in by_source]), kind="stable")]
+        ordered.append(blocks)
+    with replacing(scratch.layout) as partial, partial.open("wb") as file:
+        np.savez(file, table=np.concatenate(ordered))
+
+
+def read_layout(scratch: Scratch) -> Table:
+    with np.load(scratch.layout) as arrays:
+        return arrays["table"]  # type: ignore[no-any-return]
+
+
+@dataclass(frozen=True)
+class Stream:
+    """One split's documents in their final order, which is the same under every vocabulary, read a window at a time."""
+
+    scratch: Scratch
+    split: str
+    blocks: Table
+    first_uid: int
+
+    @cached_property
+    def bounds(self) -> list[int]:
+        plan = self.scratch.plan
+        size = min(ORDERED_BLOCK_TOKENS, plan.shard_tokens // 8) if plan.seed is None else min(WINDOW_TOKENS, plan.shard_tokens)
+        return groups(self.blocks[:, TOKENS], size)
+
+    def starts(self, column: int) -> NDArray[np.int64]:
+        """The documents or tokens before each window, then the total."""
+        return offsets_of(self.blocks[:, column])[self.bounds]
+
+    def parts(self, windows: range) -> set[tuple[int, int]]:
+        return set(map(tuple, self.blocks[self.bounds[windows.start] : self.bounds[windows.stop], :BATCH].tolist()))
+
+    def read(self, window: int, vocabulary: int) -> tuple[Tokens, list[str | None]]:
+        """Its tokens, and its documents' own ids."""
+        batches = [_read_block(self.scratch, block) for block in self.blocks[self.bounds[window] : self.bounds[window + 1]]]
+        tokens = Tokens.joined([Tokens(*list_buffers(batch.column(1 + vocabulary))) for batch in batches])
+        names = list(itertools.chain.from_iterable(batch.column(0).to_pylist() for batch in batches))
+        if self.scratch.plan.seed is None:
+            return tokens, names
+        order = np.random.default_rng([self.scratch.plan.seed, window]).permutation(len(names))
+        rows = list(tokens.rows())
+        return Tokens(np.concatenate([rows[n] for n in order]), offsets_of(tokens.lengths[order])), [names[n] for n in order]
+
+
+def streams(scratch: Scratch, table: Table) -> list[Stream]:
+    """The splits that have documents."""
+    return [
+        Stream(scratch, name, table[table[:, SPLIT] == split], int(table[table[:, SPLIT] < split, DOCUMENTS].sum()))
+        for split, name in enumerate(SPLITS)
+        if (table[:, SPLIT] == split).any()
+    ]

@@ -1,0 +1,112 @@
+"""A corpus's `manifest.json`, which is the same however it was made, and its statistics, which tell of resumes."""
+
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from scholartok_assets.corpus.assemble import Assembled
+from scholartok_assets.corpus.layout import DOCUMENTS, SPLIT, SUBSET, TOKENS, Table
+from scholartok_assets.corpus.plan import SPLITS, Vocabulary
+from scholartok_assets.corpus.scratch import Part, Scratch
+from scholartok_assets.recipe.schema import Output
+from scholartok_assets.sampling.quotas import quotas
+from scholartok_assets.store import Record, Versioned, write_json
+
+STATISTICS = "overall_tokenization_stats.json"
+
+
+class Tally(Record):
+    num_tokens: int
+    num_samples: int
+
+
+class SubsetTally(Tally):
+    output_samples: int
+    output_size: int
+    dropped: dict[str, int]
+
+
+class Share(Record):
+    """One source's part of the training split."""
+
+    tokens: int
+    share_percent: float
+    weight_percent: float | None
+    budget: int | None
+
+
+class CorpusManifest(Versioned):
+    settings_key: str
+    inputs_key: str
+    tokenizers: list[Vocabulary]
+    encoders: dict[str, str]
+    outputs: list[Output]
+    splits: dict[str, Tally]
+    sources: dict[str, Share]
+    subsets: dict[str, SubsetTally]
+    leftover_tokens: dict[str, int]
+    files: dict[str, str]
+
+
+def describe(scratch: Scratch, table: Table, parts: Mapping[int, list[Part]], assembled: Assembled) -> CorpusManifest:
+    """Shards mix the input files, so their bytes, and packed rows, are shared out among the files by tokens."""
+    plan = scratch.plan
+
+    def by_subset(blocks: Table, column: int) -> dict[int, int]:
+        return dict(enumerate(np.bincount(blocks[:, SUBSET], blocks[:, column], len(plan.subsets)).astype(np.int64).tolist()))
+
+    tokens, documents = by_subset(table, TOKENS), by_subset(table, DOCUMENTS)
+    first = [shard for shard in next(iter(assembled.shards.values())) if shard.vocabulary == plan.vocabularies[0]]
+    rows = quotas(sum(len(shard.rows) for shard in first), tokens) if first and first[0].output.pack else documents
+    data = (name for name in assembled.checksums if not name.endswith((".json", ".md")))
+    sizes = quotas(sum((scratch.out / name).stat().st_size for name in data), tokens)
+    training: Counter[str] = Counter()
+    for index, count in by_subset(table[table[:, SPLIT] == 0], TOKENS).items():
+        training[plan.subsets[index].source] += count
+    copies = {f"{vocabulary.folder}/tokenizer.json": vocabulary.sha256 for vocabulary in plan.vocabularies}
+    return CorpusManifest(
+        settings_key=plan.settings_key,
+        inputs_key=plan.inputs_key,
+        tokenizers=plan.vocabularies,
+        encoders={v.name: "fastokens" if fast else "tokenizers" for v, fast in zip(plan.vocabularies, parts[0][0].fast, strict=True)},
+        outputs=list(plan.outputs.values()),
+        splits={
+            name: Tally(num_tokens=int(own[:, TOKENS].sum()), num_samples=int(own[:, DOCUMENTS].sum()))
+            for split, name in enumerate(SPLITS)
+            if len(own := table[table[:, SPLIT] == split])
+        },
+        sources={
+            name: Share(tokens=n, share_percent=round(100 * n / (training.total() or 1), 4), weight_percent=plan.weights.get(name), budget=plan.budgets.get(name))
+            for name, n in training.items()
+        },
+        subsets={
+            subset.name: SubsetTally(
+                num_tokens=tokens[index],
+                num_samples=documents[index],
+                output_samples=rows[index],
+                output_size=sizes[index],
+                dropped=dict(sorted(sum((Counter(part.drops) for part in parts[index]), Counter[str]()).items())),
+            )
+            for index, subset in enumerate(plan.subsets)
+        },
+        leftover_tokens=assembled.leftover_tokens,
+        files=dict(sorted((assembled.checksums | copies).items())),
+    )
+
+
+def write_statistics(out: Path, manifest: CorpusManifest, before: Mapping[str, tuple[int, bool]]) -> None:
+    """`before` has, by subset, the documents done when this run began, and whether that was all."""
+    subsets = {
+        name: tally.model_dump() | {"skipped": before[name][1], "resumed_from": min(before[name][0], tally.num_samples)}
+        for name, tally in manifest.subsets.items()
+    }
+    statistics = {
+        "format_version": manifest.format_version,
+        "total_tokens": sum(tally.num_tokens for tally in manifest.subsets.values()),
+        "total_samples": sum(tally.num_samples for tally in manifest.subsets.values()),
+        "leftover_tokens": manifest.leftover_tokens,
+        "subset_stats": subsets,
+    }
+    write_json(out / STATISTICS, statistics)

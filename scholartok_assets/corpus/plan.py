@@ -1,0 +1,116 @@
+"""What is to be tokenized, with what, into what. Everything that the shards depend on is in the Plan."""
+
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import PurePosixPath
+
+from scholartok_assets.encoding import load_tokenizer
+from scholartok_assets.errors import InputError
+from scholartok_assets.recipe.known import Reading
+from scholartok_assets.recipe.schema import Output
+from scholartok_assets.release.exports import special_roles
+from scholartok_assets.sources.files import File
+from scholartok_assets.sources.pin import Pin
+from scholartok_assets.sources.tokenizer_files import TokenizerFile
+from scholartok_assets.store import Record, Versioned, digest, read_json
+
+SPLITS = ("train", "validation", "test")
+
+
+class Subset(Record):
+    """One input file."""
+
+    name: str
+    source: str
+    file: File
+    reading: Reading
+
+    @property
+    def key(self) -> str:
+        return digest(self.name, self.file.digest, self.reading.encoding)[:20]
+
+
+class Vocabulary(Record):
+    name: str
+    sha256: str
+    size: int
+    bos: int | None
+    eos: int | None
+
+    @property
+    def dtype(self) -> str:
+        return "uint16" if self.size <= 1 << 16 else "uint32"
+
+    @property
+    def folder(self) -> str:
+        return f"tokenizers/{self.name}"
+
+
+class Plan(Versioned):
+    title: str
+    subsets: list[Subset]
+    vocabularies: list[Vocabulary]  # the first one's tokens are those that are counted and budgeted
+    outputs: dict[str, Output]  # by folder
+    shard_tokens: int
+    by_parent: bool = False  # split into train, validation and test
+    seed: int | None = None  # None keeps the input's order
+    budgets: dict[str, int] = {}  # training tokens, by source
+    weights: dict[str, float] = {}
+
+    @property
+    def settings_key(self) -> str:
+        """What a resume may not change. It may mend a bad file, name its encoding, or allow its bad rows."""
+        readings = sorted({digest(replace(s.reading, max_bad_rows=0, encoding=None)) for s in self.subsets})
+        return digest(self.model_dump(mode="json", exclude={"subsets", "title"}), readings)
+
+    @property
+    def inputs_key(self) -> str:
+        return digest([subset.key for subset in self.subsets])
+
+
+def subsets_of(pins: Mapping[str, Pin]) -> list[Subset]:
+    """Each file, under the shortest of its names that no other has."""
+    files = [(source, file, pin.reading) for source, pin in pins.items() for file in pin.files]
+    names = [(PurePosixPath(f.stem).name, f"{source}/{f.stem}", f"{source}/{f.name}") for source, f, _ in files]
+    uses = Counter(name for options in names for name in set(options))
+    return [
+        Subset(name=next(name for name in options if uses[name] == 1 or name == options[-1]), source=source, file=file, reading=reading)
+        for options, (source, file, reading) in zip(names, files, strict=True)
+    ]
+
+
+def describe_vocabulary(name: str, file: TokenizerFile, eos_token: str | None = None) -> Vocabulary:
+    """BOS and EOS are as given, else as in a tokenizer_config.json beside it, else told by their spelling."""
+    tokenizer = load_tokenizer(file.read(), str(file.path))
+    roles = special_roles(token.content for token in tokenizer.get_added_tokens_decoder().values())
+    with suppress(OSError, ValueError, AttributeError):
+        config = read_json(file.path.with_name("tokenizer_config.json"))
+        for role in ("bos", "eos"):
+            stated = config.get(f"{role}_token")
+            stated = stated.get("content") if isinstance(stated, dict) else stated
+            roles |= {role: stated} if stated and tokenizer.token_to_id(stated) is not None else {}
+    if eos_token and tokenizer.token_to_id(eos_token) is None:
+        raise InputError(f"{file.path} has no token {eos_token!r}. Correct --eos-token.")
+    bos, eos = (tokenizer.token_to_id(token) if token else None for token in (roles.get("bos"), eos_token or roles.get("eos")))
+    return Vocabulary(name=name, sha256=file.digest, size=max(tokenizer.get_vocab().values(), default=0) + 1, bos=bos, eos=eos)
+
+
+def delimiters(output: Output, vocabulary: Vocabulary) -> tuple[int | None, int | None]:
+    """The ids before and after each document. Refuses an output that the vocabulary cannot fill."""
+    if vocabulary.dtype != "uint16" and (output.dtype == "uint16" or output.format in ("nanogpt", "llmc")):
+        raise InputError(
+            f"{output.dtype or output.format} holds ids up to 65,535, but the tokenizer {vocabulary.name} has "
+            f"{vocabulary.size:,} entries. Choose another format or integer type, or a smaller tokenizer."
+        )
+    before = "eos" if output.format == "llmc" else "bos" if output.add_bos else None
+    after = "eos" if output.add_eos or output.pack or output.format in ("nanogpt", "megatron", "nanotron") else None
+    ids = {"bos": vocabulary.bos, "eos": vocabulary.eos, None: None}
+    for role in (before, after):
+        if role and ids[role] is None:
+            raise InputError(
+                f"{output.label} marks documents with {role.upper()}, but the tokenizer {vocabulary.name} has no such token. "
+                f"Name it as `{role}_token` in a tokenizer_config.json beside it{', or with --eos-token' if role == 'eos' else ''}."
+            )
+    return ids[before], ids[after]

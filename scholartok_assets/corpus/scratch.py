@@ -1,0 +1,73 @@
+"""The hidden folder in which an unfinished corpus keeps its parts and its progress.
+
+Every file in it is renamed into place and has the same content whoever writes it. So a worker may be killed, or do
+the same work as another at the same time, or go on after the run has ended, and no lock is needed.
+"""
+
+import shutil
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from scholartok_assets.corpus.plan import Plan, Subset
+from scholartok_assets.store import Record
+
+
+class Part(Record):
+    """A stretch of one input file, encoded: an Arrow file with one record batch for each block of documents."""
+
+    blocks: list[list[int]]  # split, documents, then tokens under each vocabulary
+    fast: list[bool]  # by vocabulary
+    drops: dict[str, int]
+    # The rest count from the start of the input file.
+    rows: int
+    documents: int
+    tokens: int
+    training_tokens: int
+    input_bytes: int
+    last: bool
+
+
+@dataclass(frozen=True)
+class Scratch:
+    out: Path
+
+    @property
+    def root(self) -> Path:
+        return self.out / ".unfinished"
+
+    @property
+    def lock(self) -> Path:
+        return self.out / ".lock"
+
+    @property
+    def finished(self) -> bool:
+        return (self.out / "manifest.json").exists()
+
+    @cached_property
+    def plan(self) -> Plan:
+        return Plan.model_validate_json((self.root / "plan.json").read_bytes())
+
+    @property
+    def distrust(self) -> Path:
+        """Exists once the fast encoder has failed a sample. Parts made before then are in another folder, and unused."""
+        return self.root / "distrust"
+
+    @property
+    def layout(self) -> Path:
+        """Exists once assembly has begun."""
+        return self.root / "layout.npz"
+
+    def discard(self) -> None:
+        """Forget a start that led to nothing, so that other settings are not refused."""
+        shutil.rmtree(self.out / "tokenizers", ignore_errors=True)
+        shutil.rmtree(self.root, ignore_errors=True)
+
+    def parts_folder(self, subset: Subset) -> Path:
+        return self.root / f"parts-{subset.key}{'-slow' if self.distrust.exists() else ''}"
+
+    def parts(self, subset: Subset, first: int = 0) -> list[Part]:
+        folder, parts = self.parts_folder(subset), list[Part]()
+        while (path := folder / f"{first + len(parts)}.json").exists():
+            parts.append(Part.model_validate_json(path.read_bytes()))
+        return parts

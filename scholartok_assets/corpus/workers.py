@@ -1,0 +1,78 @@
+"""Encoding many input files on this machine's cores."""
+
+import functools
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Mapping
+from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor, wait
+from concurrent.futures.process import BrokenProcessPool
+from pathlib import Path
+
+from scholartok_assets.corpus.encode import encode_subset
+from scholartok_assets.corpus.progress import Meter
+from scholartok_assets.corpus.scratch import Scratch
+from scholartok_assets.errors import ScholartokError, combine, explain
+from scholartok_assets.text import size
+
+ONE_THREAD = {"RAYON_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"}
+
+_scratch = functools.cache(Scratch)
+
+
+def _start_worker() -> None:
+    def follow_parent() -> None:
+        multiprocessing.parent_process().join()  # type: ignore[union-attr]
+        os._exit(1)
+
+    os.environ.update(ONE_THREAD)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    threading.Thread(target=follow_parent, daemon=True).start()
+
+
+def _encode_in_worker(out: Path, index: int, limit: float) -> None:
+    encode_subset(_scratch(out), index, limit)
+
+
+def encode_subsets(scratch: Scratch, limits: Mapping[int, float], workers: int) -> None:
+    """A bad file stops no other; all are named together at the end."""
+    subsets = scratch.plan.subsets
+    meter = Meter("Encoding", sum(subsets[index].file.size for index in limits), size)
+    seen = dict.fromkeys(limits, (0, 0, 0))  # parts, bytes, tokens
+
+    def look(index: int, *, fresh: bool = True) -> None:
+        count, position, tokens = seen[index]
+        if parts := scratch.parts(subsets[index], count):
+            seen[index] = count + len(parts), parts[-1].input_bytes, parts[-1].tokens
+            meter.add(parts[-1].input_bytes - position, parts[-1].tokens - tokens, fresh=fresh)
+
+    for index in limits:
+        look(index, fresh=False)
+    workers, stop = min(workers, len(limits)), threading.Event()
+    pool: Executor
+    if workers > 1 and not multiprocessing.current_process().daemon:
+        pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start_worker)
+        work = functools.partial(_encode_in_worker, scratch.out)
+    else:
+        pool, work = ThreadPoolExecutor(1), functools.partial(encode_subset, scratch, stop=stop)
+    largest_first = sorted(limits, key=lambda index: -subsets[index].file.size)
+    tasks = {pool.submit(work, index, limits[index]): index for index in largest_first}
+    try:
+        pending = set(tasks)
+        while pending:
+            ended, pending = wait(pending, timeout=1)
+            for task in ended.union(task for task in pending if task.running()):
+                look(tasks[task])
+    finally:
+        stop.set()
+        pool.shutdown(cancel_futures=True)
+    failures = []
+    for error in filter(None, (task.exception() for task in sorted(tasks, key=tasks.__getitem__))):
+        if isinstance(error, BrokenProcessPool):
+            error = ScholartokError("A worker was killed, perhaps for lack of memory. Run the same command to go on, with fewer workers.")
+        if not (known := explain(error)):
+            raise error
+        failures.append(known)
+    if failures:
+        raise combine(failures)

@@ -1,0 +1,25 @@
+"""One writer per format: `write` makes a shard's files, and `finish` what describes them all."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from scholartok_assets.corpus.shards import Shard
+from scholartok_assets.corpus.writers import arrow, binaries, mds, parquet
+from scholartok_assets.corpus.writers.folder import Folder
+from scholartok_assets.recipe.schema import OutputFormat
+
+
+class Writer(NamedTuple):
+    write: Callable[[Shard, Folder], None]
+    finish: Callable[[Sequence[Shard], Folder], None] | None = None
+
+
+WRITERS: dict[OutputFormat, Writer] = {
+    "parquet": Writer(parquet.write, parquet.finish),
+    "arrow": Writer(arrow.write, arrow.finish),
+    "nanogpt": Writer(binaries.write_nanogpt, binaries.finish_nanogpt),
+    "llmc": Writer(binaries.write_llmc),
+    "megatron": Writer(binaries.write_megatron),
+    "nanotron": Writer(binaries.write_nanotron),
+    "mds": Writer(mds.write, mds.finish),
+}

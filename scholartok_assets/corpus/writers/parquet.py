@@ -1,0 +1,69 @@
+"""A Hub-ready Parquet dataset with one config for each tokenizer, and its card."""
+
+from collections.abc import Sequence
+
+import pyarrow.parquet as pq
+import yaml
+
+from scholartok_assets.corpus.plan import delimiters
+from scholartok_assets.corpus.shards import Shard
+from scholartok_assets.corpus.writers.folder import Folder, by_vocabulary_and_split
+from scholartok_assets.corpus.writers.tables import record_batches, schema_of, split_size
+from scholartok_assets.store import digest
+from scholartok_assets.text import markdown, markdown_table
+
+
+def _prefix(shard: Shard) -> str:
+    alone = len(shard.stream.scratch.plan.vocabularies) == 1
+    return f"{'data' if alone and shard.output.pack else shard.vocabulary.name}/{shard.split}"
+
+
+def _name(shard: Shard) -> str:
+    return f"{_prefix(shard)}-{shard.numbered}.parquet"
+
+
+def write(shard: Shard, folder: Folder) -> None:
+    # zstd without a dictionary takes 1.3 bytes a token, where the default takes 1.8.
+    with (
+        folder.create(_name(shard)) as file,
+        pq.ParquetWriter(file, schema_of(shard), compression="zstd", use_dictionary=False, write_statistics=False) as writer,
+    ):
+        for batch in record_batches(shard):
+            writer.write_batch(batch)
+
+
+def _rows_are(shard: Shard) -> str:
+    if shard.output.pack:
+        return f"Each row is {shard.output.pack:,} tokens of a stream in which every document is followed by EOS."
+    marks = [name for name, mark in zip(("BOS", "EOS"), delimiters(shard.output, shard.vocabulary), strict=True) if mark is not None]
+    return f"Each row is one document, with {' and '.join(marks) or 'no BOS or EOS'} added. A `uid` is the same document in every config."
+
+
+def finish(shards: Sequence[Shard], folder: Folder) -> None:
+    infos, configs, table = [], list[dict[str, object]](), []
+    for name, splits in by_vocabulary_and_split(shards).items():
+        own = [shard for split in splits.values() for shard in split]
+        sizes = {split: split_size(members) for split, members in splits.items()}
+        paths = [folder.path(_name(shard)) for shard in own]
+        # Without this hash, `load_dataset` would serve its cached, older tokens when the files change.
+        content = digest([folder.checksums[path.relative_to(folder.scratch.out).as_posix()] for path in paths])[:16]
+        uid = [] if own[0].output.pack else [{"name": "uid", "dtype": "int64"}]
+        infos.append({
+            "config_name": name,
+            "features": [{"name": "input_ids", "sequence": own[0].dtype}, *uid],
+            "splits": [{"name": split, **size} for split, size in sizes.items()],
+            "download_size": sum(path.stat().st_size for path in paths),
+            "dataset_size": sum(size["num_bytes"] for size in sizes.values()),
+        })  # fmt: skip
+        configs.append({
+            "config_name": name,
+            "description": f"Tokenizer {own[0].vocabulary.sha256[:16]}, content {content}",
+            **({} if configs else {"default": True}),
+            "data_files": [{"split": split, "path": f"{_prefix(members[0])}-*"} for split, members in splits.items()],
+        })  # fmt: skip
+        for split, members in splits.items():
+            tokens = sum(len(shard.tokens) for shard in members)
+            table.append((name, f"{own[0].vocabulary.size:,}", split, f"{sizes[split]['num_examples']:,}", f"{tokens:,}"))
+    front = yaml.safe_dump({"dataset_info": infos, "configs": configs}, sort_keys=False)
+    body = markdown_table(("Config", "Vocabulary", "Split", "Rows", "Tokens"), table)
+    folder.write_text("README.md", f"---\n{front}---\n\n# {markdown(folder.scratch.plan.title)}\n\n{_rows_are(shards[0])}\n\n{body}\n")
