@@ -22,7 +22,9 @@ def strings(values: Sequence[str | bytes | None]) -> pa.Array:
     encoded = [value.encode() if isinstance(value, str) else value or b"" for value in values]
     present = np.packbits(np.array([value is not None for value in values], np.bool_), bitorder="little")
     offsets = offsets_of(list(map(len, encoded))).astype(np.int32)
-    return pa.Array.from_buffers(pa.string(), len(values), list(map(pa.py_buffer, (present, offsets, b"".join(encoded)))))
+    return pa.Array.from_buffers(
+        pa.string(), len(values), list(map(pa.py_buffer, (present, offsets, b"".join(encoded))))
+    )
 
 
 def utf8_buffers(column: pa.ChunkedArray) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
@@ -37,7 +39,9 @@ def utf8_buffers(column: pa.ChunkedArray) -> tuple[NDArray[np.uint8], NDArray[np
 
 def lists(values: NDArray[Any], offsets: NDArray[np.int64]) -> pa.ListArray:
     child = numbers(values)
-    return pa.Array.from_buffers(pa.list_(child.type), len(offsets) - 1, [None, pa.py_buffer(offsets.astype(np.int32))], children=[child])
+    return pa.Array.from_buffers(
+        pa.list_(child.type), len(offsets) - 1, [None, pa.py_buffer(offsets.astype(np.int32))], children=[child]
+    )
 
 
 def list_buffers(array: pa.ListArray) -> tuple[NDArray[Any], NDArray[np.int64]]:

@@ -18,7 +18,7 @@ def compiled(function: F) -> F:
     except RuntimeError:  # numba found no folder that it may write to
         private = Path(tempfile.gettempdir()) / f"scholartok-numba-{os.getuid()}"
         private.mkdir(mode=0o700, exist_ok=True)
-        numba.config.CACHE_DIR = str(private)  # type: ignore[attr-defined]
+        numba.config.CACHE_DIR = str(private)
         # Cached code is run, so it is trusted only in a folder of this user's.
         return cast(F, numba.njit(cache=private.lstat().st_uid == os.getuid(), nogil=True)(function))
 

@@ -73,7 +73,9 @@ def load_tokenizer(content: str, label: str = "The tokenizer") -> Tokenizer:
     try:
         tokenizer = Tokenizer.from_str(content)
     except Exception as error:  # the library raises no narrower kind
-        raise InputError(f"{label} is not a tokenizer.json that `tokenizers` reads ({error}). Name another file.") from None
+        raise InputError(
+            f"{label} is not a tokenizer.json that `tokenizers` reads ({error}). Name another file."
+        ) from None
     tokenizer.no_padding()
     tokenizer.no_truncation()
     tokenizer.encode_special_tokens = True
@@ -134,7 +136,9 @@ class Encoder:
         rows = [
             np.array(next(short), np.uint32)
             if len(text) <= PIECE
-            else np.concatenate([Tokens.of(encode_rows(self.reference, [p])).ids for p in _pieces(self.reference, text)])
+            else np.concatenate(
+                [Tokens.of(encode_rows(self.reference, [p])).ids for p in _pieces(self.reference, text)]
+            )
             for text in texts
         ]
         return Tokens(np.concatenate(rows), offsets_of(list(map(len, rows))))

@@ -64,7 +64,9 @@ def replacing(path: Path) -> Iterator[Path]:
 
 def write_json(path: Path, value: object, *, indent: int | None = 2) -> None:
     with replacing(path) as partial:
-        partial.write_text(json.dumps(value, default=_plain, indent=indent, ensure_ascii=False) + "\n", encoding="utf-8")
+        partial.write_text(
+            json.dumps(value, default=_plain, indent=indent, ensure_ascii=False) + "\n", encoding="utf-8"
+        )
 
 
 def read_json(path: Path) -> Any:

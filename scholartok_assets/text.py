@@ -20,14 +20,18 @@ def slugs(names: Iterable[str]) -> dict[str, str]:
     plain = {name: ascii_form(name) for name in names}
     uses = Counter(map(folded, plain.values()))
     return {
-        name: slug if slug and uses[folded(slug)] == 1 else f"{slug or 'x'}_{hashlib.sha256(name.encode()).hexdigest()[:6]}"
+        name: slug
+        if slug and uses[folded(slug)] == 1
+        else f"{slug or 'x'}_{hashlib.sha256(name.encode()).hexdigest()[:6]}"
         for name, slug in plain.items()
     }
 
 
 def printable(text: str) -> str:
     """Control characters spelled out, so that they cannot steer a terminal."""
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]", lambda m: ascii(m[0])[1:-1], text)
+    return re.sub(
+        r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]", lambda m: ascii(m[0])[1:-1], text
+    )
 
 
 def markdown(value: object) -> str:

@@ -26,10 +26,21 @@ def _try_source(recipe: "Recipe", name: str) -> tuple[object, ...]:
     documents = [row for row in rows if isinstance(row, Document)]
     if not documents:
         reasons = ", ".join(sorted(set(map(str, rows)))) or "the files have no rows"
-        raise InputError(f"none of its first {len(rows)} rows is usable ({reasons}). Check its files, fields and licences.")
-    files = f"{len(pinned.files):,}, {size(sum(file.size for file in pinned.files))}" + (f" ({pinned.left_out:,} left out)" if pinned.left_out else "")
+        raise InputError(
+            f"none of its first {len(rows)} rows is usable ({reasons}). Check its files, fields and licences."
+        )
+    files = f"{len(pinned.files):,}, {size(sum(file.size for file in pinned.files))}" + (
+        f" ({pinned.left_out:,} left out)" if pinned.left_out else ""
+    )
     origins = ", ".join(dict.fromkeys(document.parent_from for document in documents))
-    return name, files, f"{len(documents)} of {len(rows)}", origins, documents[0].parent[:40], repr(documents[0].text[:40])
+    return (
+        name,
+        files,
+        f"{len(documents)} of {len(rows)}",
+        origins,
+        documents[0].parent[:40],
+        repr(documents[0].text[:40]),
+    )
 
 
 def check(
@@ -45,12 +56,18 @@ def check(
 
     loaded = load_recipe(recipe)
     check_patterns(loaded)
-    training, held_out = (quotas(total, loaded.weights) for total in (loaded.training_utf8_bytes, loaded.validation_utf8_bytes))
-    say(f"{loaded.id} is valid: {size(loaded.training_utf8_bytes)} to train on, {size(loaded.validation_utf8_bytes)} held out.")
+    training, held_out = (
+        quotas(total, loaded.weights) for total in (loaded.training_utf8_bytes, loaded.validation_utf8_bytes)
+    )
+    say(
+        f"{loaded.id} is valid: {size(loaded.training_utf8_bytes)} to train on, {size(loaded.validation_utf8_bytes)} held out."
+    )
     rows = [
         (
             source.name + (" (synthetic)" if source.synthetic else ""),
-            f"{source.repo}@{(source.revision or source.track)[:12]}" if source.repo else source.path or "installed packages",
+            f"{source.repo}@{(source.revision or source.track)[:12]}"
+            if source.repo
+            else source.path or "installed packages",
             reading_for(source).describe_text(),
             reading_for(source).describe_parent(),
             f"{float(100 * loaded.weights[source.name]):.4g}%",
@@ -63,10 +80,16 @@ def check(
     say(f"Candidates: {', '.join(loaded.candidates)}. Competing: {', '.join(loaded.contenders)}.")
     say(f"Rule: {loaded.selection}")
     if loaded.corpus:
-        budget = f"{loaded.corpus.token_budget:,} training tokens" if loaded.corpus.token_budget else "every source whole"
+        budget = (
+            f"{loaded.corpus.token_budget:,} training tokens" if loaded.corpus.token_budget else "every source whole"
+        )
         say(f"Corpus: {budget}, as {', '.join(output.label for output in loaded.corpus.outputs)}.")
     if sources:
         from scholartok_assets.pipeline.data import for_each_source
 
         tried = dict(for_each_source(training, lambda name: _try_source(loaded, name)))
-        table(("Source", "Files", "Usable rows", "Parent from", "First parent", "First text"), map(tried.__getitem__, training), left=6)
+        table(
+            ("Source", "Files", "Usable rows", "Parent from", "First parent", "First text"),
+            map(tried.__getitem__, training),
+            left=6,
+        )

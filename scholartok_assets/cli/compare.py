@@ -23,10 +23,16 @@ class ManyTexts(TyperCommand):
 
 
 def compare(
-    tokenizers: Annotated[list[str], typer.Argument(metavar="TOKENIZER...", help="tokenizer.json files, their folders, or Hub models.")],
-    text: Annotated[list[str], typer.Option(metavar="INPUT...", help="Files, folders or hf://datasets/...; each is a source.")],
+    tokenizers: Annotated[
+        list[str], typer.Argument(metavar="TOKENIZER...", help="tokenizer.json files, their folders, or Hub models.")
+    ],
+    text: Annotated[
+        list[str], typer.Option(metavar="INPUT...", help="Files, folders or hf://datasets/...; each is a source.")
+    ],
     as_json: Annotated[bool, typer.Option("--json", help="Print the figures in the shape of evaluation.json.")] = False,
-    report: Annotated[Path | None, typer.Option(help="Where to write the report. Default: comparisons/ in the home.")] = None,
+    report: Annotated[
+        Path | None, typer.Option(help="Where to write the report. Default: comparisons/ in the home.")
+    ] = None,
     max_bytes: Annotated[str, typer.Option(help="The most text to read from each input.")] = "32 MiB",
     passages: Annotated[bool, typer.Option(help="Show short passages in the report.")] = True,
     text_field: TextField = None,
@@ -47,7 +53,10 @@ def compare(
         limit = max(byte_count(max_bytes), 1)
     except ValueError as error:
         raise InputError(f"--max-bytes: {error}.") from None
-    files = {name: find_tokenizer(written, Path(written).expanduser()) for name, written in short_names(tokenizers, set()).items()}
+    files = {
+        name: find_tokenizer(written, Path(written).expanduser())
+        for name, written in short_names(tokenizers, set()).items()
+    }
     pins = pin_all(sources_from(text, text_field=text_field, text_template=text_template, encoding=encoding), None)
     findings = compare_on(files, pins, limit, with_passages=passages)
     measures = findings.evaluation.candidates

@@ -8,9 +8,15 @@ from scholartok_assets.corpus.manifest import CorpusManifest
 
 
 def show_corpus(folder: Path, manifest: CorpusManifest) -> None:
-    table(("Split", "Documents", "Tokens"), [(name, tally.num_samples, tally.num_tokens) for name, tally in manifest.splits.items()])
+    table(
+        ("Split", "Documents", "Tokens"),
+        [(name, tally.num_samples, tally.num_tokens) for name, tally in manifest.splits.items()],
+    )
     if any(share.weight_percent for share in manifest.sources.values()):
-        rows = [(n, s.tokens, s.budget or "all", f"{s.share_percent:.2f}%", f"{s.weight_percent:g}%") for n, s in manifest.sources.items()]
+        rows = [
+            (n, s.tokens, s.budget or "all", f"{s.share_percent:.2f}%", f"{s.weight_percent:g}%")
+            for n, s in manifest.sources.items()
+        ]
         table(("Source", "Training tokens", "Budget", "Share", "Weight"), rows)
     dropped = sum((Counter(subset.dropped) for subset in manifest.subsets.values()), Counter[str]())
     if dropped:

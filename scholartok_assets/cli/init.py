@@ -8,7 +8,9 @@ from scholartok_assets.cli.common import TextField, TextTemplate
 
 
 def init(
-    inputs: Annotated[list[str], typer.Argument(metavar="FOLDER_OR_REPO...", help="Files, folders, or Hub datasets as OWNER/NAME.")],
+    inputs: Annotated[
+        list[str], typer.Argument(metavar="FOLDER_OR_REPO...", help="Files, folders, or Hub datasets as OWNER/NAME.")
+    ],
     recipe_id: Annotated[str, typer.Option("--id", help="The recipe's name.")] = "my-tokenizer",
     text_field: TextField = None,
     text_template: TextTemplate = None,
@@ -19,7 +21,12 @@ def init(
     from scholartok_assets.cli.inputs import pin_all, sources_from
     from scholartok_assets.pipeline.starter import starter_recipe
 
-    fields = {"text_field": text_field, "text_template": text_template, "parent_field": parent_field, "encoding": encoding}
+    fields = {
+        "text_field": text_field,
+        "text_template": text_template,
+        "parent_field": parent_field,
+        "encoding": encoding,
+    }
     sources = sources_from(inputs, bare_repos=True, **fields)
     pins = pin_all(sources, None)
     logging.getLogger("scholartok").info("Reading the sources, to see what they can fill")

@@ -21,7 +21,12 @@ def _place(written: str, *, bare_repos: bool) -> dict[str, Any]:
     path = Path(written).expanduser()
     hub = _HUB.fullmatch(written.rstrip("/"))
     if hub and (hub[1] or (bare_repos and not path.exists() and not Path(path.parts[0]).exists())):
-        return {"name": hub[2].partition("/")[2], "repo": hub[2], "revision": hub[3] and unquote(hub[3]), "files": hub[4]}
+        return {
+            "name": hub[2].partition("/")[2],
+            "repo": hub[2],
+            "revision": hub[3] and unquote(hub[3]),
+            "files": hub[4],
+        }
     if written.startswith("hf://"):
         raise InputError(f"{written} is not a dataset's address. Write hf://datasets/OWNER/NAME[@REVISION][/FILES].")
     pattern = None

@@ -7,7 +7,9 @@ from scholartok_assets.home import Home
 from scholartok_assets.text import size
 
 
-def prune(home: HomeOption = None, dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list them.")] = False) -> None:
+def prune(
+    home: HomeOption = None, dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list them.")] = False
+) -> None:
     """Delete results in store/ that no release needs."""
     from scholartok_assets.pipeline.prune import prune as prune_store
 

@@ -17,9 +17,15 @@ def run(
     promote: Annotated[bool, typer.Option("--promote", help="Point `current` at the result.")] = False,
     settings: Annotated[
         list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="Replace a recipe key; KEY=A,B sweeps. Moves neither `current` nor `latest`."),
+        typer.Option(
+            "--set",
+            metavar="KEY=VALUE",
+            help="Replace a recipe key; KEY=A,B sweeps. Moves neither `current` nor `latest`.",
+        ),
     ] = None,
-    cluster: Annotated[bool, typer.Option("--cluster", help="Tokenize the corpus on the workers at SCHOLARTOK_BROKER.")] = False,
+    cluster: Annotated[
+        bool, typer.Option("--cluster", help="Tokenize the corpus on the workers at SCHOLARTOK_BROKER.")
+    ] = False,
 ) -> None:
     """Sample, train, measure, select and freeze; then tokenize the corpus, if the recipe has one."""
     from scholartok_assets.recipe.load import load_recipe
@@ -28,9 +34,13 @@ def run(
     place, loaded = Home.find(home), load_recipe(recipe)
     variants = [(with_overrides(loaded, overrides), overrides) for overrides in grid(settings or [])]
     if promote and len(variants) > 1:
-        raise InputError("--promote needs one result, and this sweep makes several. Use `scholartok promote` afterwards.")
+        raise InputError(
+            "--promote needs one result, and this sweep makes several. Use `scholartok promote` afterwards."
+        )
     if cluster and (settings or not loaded.corpus or not os.environ.get("SCHOLARTOK_BROKER")):
-        raise InputError("--cluster needs a recipe with a `corpus` section, SCHOLARTOK_BROKER set to a redis:// address, and no --set.")
+        raise InputError(
+            "--cluster needs a recipe with a `corpus` section, SCHOLARTOK_BROKER set to a redis:// address, and no --set."
+        )
 
     from scholartok_assets.tracking.tracker import tracking
 
@@ -45,13 +55,17 @@ def run(
         # The largest vocabulary goes first, because its fit serves the smaller ones.
         for variant, overrides in sorted(variants, key=lambda pair: -max(pair[0].vocab_sizes)):
             log.info("Running %s %s", variant.id, describe_overrides(overrides))
-            outcomes[describe_overrides(overrides)] = materialize(variant, place, with_corpus=not (overrides or cluster), overrides=overrides)
+            outcomes[describe_overrides(overrides)] = materialize(
+                variant, place, with_corpus=not (overrides or cluster), overrides=overrides
+            )
     if len(outcomes) > 1:
         rows = []
         for name in (describe_overrides(overrides) for _, overrides in variants):
             evaluation, selection = read_results(outcomes[name].release)
             chosen = evaluation.candidates[selection.selected]
-            rows.append((name, outcomes[name].release.name, selection.selected, chosen.tokens, f"{chosen.bytes_per_token:.3f}"))
+            rows.append(
+                (name, outcomes[name].release.name, selection.selected, chosen.tokens, f"{chosen.bytes_per_token:.3f}")
+            )
         table(("Variant", "Release", "Selected", "Tokens", "Bytes/token"), rows, left=3)
         say(f"Releases are in {place.releases(loaded.id)}. Compare them in MLflow with `scholartok ui`.")
         return

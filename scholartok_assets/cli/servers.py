@@ -37,7 +37,9 @@ def _require_free(ports: Mapping[str, int]) -> None:
                 stack.enter_context(socket.create_server((HOST, port)))
             except OSError as error:
                 option = "--port" if service == "dagster" else "--mlflow-port"
-                raise InputError(f"Port {port} cannot be used ({os.strerror(error.errno or 0)}). Choose another with {option}.") from None
+                raise InputError(
+                    f"Port {port} cannot be used ({os.strerror(error.errno or 0)}). Choose another with {option}."
+                ) from None
 
 
 @contextmanager
@@ -46,7 +48,11 @@ def _server(arguments: list[str], environment: Mapping[str, str], log_file: Path
     with log_file.open("wb") as output:
         process = subprocess.Popen(
             [sys.executable, "-m", *arguments],
-            env={**os.environ, **environment, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', '')}"},
+            env={
+                **os.environ,
+                **environment,
+                "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', '')}",
+            },
             cwd=log_file.parent,
             stdin=subprocess.DEVNULL,
             stdout=output,
@@ -84,15 +90,34 @@ def serve(recipes: Mapping[Path, Recipe], home: Home, ports: Mapping[str, int]) 
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         tracker = Tracker(home)  # it creates MLflow's store, under the lock that runs use
         stack.callback(tracker.close)
-        environment = {"DAGSTER_HOME": str(instance_folder(home)), "SCHOLARTOK_HOME": str(home.root), RECIPES: os.pathsep.join(map(str, recipes))}
+        environment = {
+            "DAGSTER_HOME": str(instance_folder(home)),
+            "SCHOLARTOK_HOME": str(home.root),
+            RECIPES: os.pathsep.join(map(str, recipes)),
+        }
         arguments = ["dagster", "dev", "-w", "workspace.yaml", "--host", HOST, "--port", str(ports["dagster"])]
         servers = {"dagster": stack.enter_context(_server(arguments, environment, logs / "dagster.log"))}
         waiting = [f"{home.address('dagster')}/server_info"]
         tracker.call("abandon", runs=[], status="")
         tracker.close()
         if own_mlflow:
-            arguments = ["mlflow", "server", "--backend-store-uri", home.tracking_uri, "--host", HOST, "--port", str(ports["mlflow"])]
-            arguments += ["--workers", "1", "--no-serve-artifacts", "--default-artifact-root", (home.mlflow / "artifacts").as_uri()]
+            arguments = [
+                "mlflow",
+                "server",
+                "--backend-store-uri",
+                home.tracking_uri,
+                "--host",
+                HOST,
+                "--port",
+                str(ports["mlflow"]),
+            ]
+            arguments += [
+                "--workers",
+                "1",
+                "--no-serve-artifacts",
+                "--default-artifact-root",
+                (home.mlflow / "artifacts").as_uri(),
+            ]
             servers["mlflow"] = stack.enter_context(_server(arguments, _LEAN_MLFLOW, logs / "mlflow.log"))
             waiting.append(f"{home.address('mlflow')}/health")
         while not (ended := [name for name, process in servers.items() if process.poll() is not None]):

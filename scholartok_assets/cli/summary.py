@@ -14,10 +14,14 @@ from scholartok_assets.store import read_json
 
 
 def read_results(release: Path) -> tuple[Evaluation, Selection]:
-    return Evaluation.model_validate(read_json(release / "evaluation.json")), Selection.model_validate(read_json(release / "selection.json"))
+    return Evaluation.model_validate(read_json(release / "evaluation.json")), Selection.model_validate(
+        read_json(release / "selection.json")
+    )
 
 
-def show_measures(measures: Mapping[str, Measures], comparisons: Sequence[Comparison], notes: Mapping[str, str]) -> None:
+def show_measures(
+    measures: Mapping[str, Measures], comparisons: Sequence[Comparison], notes: Mapping[str, str]
+) -> None:
     savings = {c.challenger: f"{saving_text(c)} against {c.incumbent}" for c in comparisons}
     rows = [
         (name, notes.get(name, ""), m.vocab_size, m.tokens, f"{m.bytes_per_token:.3f}", savings.get(name, ""))
@@ -37,7 +41,9 @@ def show_release(release: Path, mlflow_url: str, drift: Drift | None) -> None:
         say(f"Warning: {warning}")
     if (release / "leakage.json").exists() and (leakage := read_json(release / "leakage.json"))["leaked_bytes"]:
         without = leakage["selected_without_leaks"] or "nothing"
-        say(f"{leakage['leaked_percent']:.2f}% of held-out bytes are near copies of training text; without them, {without} is selected.")
+        say(
+            f"{leakage['leaked_percent']:.2f}% of held-out bytes are near copies of training text; without them, {without} is selected."
+        )
     say(f"Release  {release}")
     if (release / "report.html").exists():
         say(f"Report   {release / 'report.html'}")
@@ -46,6 +52,8 @@ def show_release(release: Path, mlflow_url: str, drift: Drift | None) -> None:
         say(f"\n{drift.verdict}")
         rows = [(name, c.frozen_tokens, c.new_tokens, f"{c.saving_percent:.2f}%") for name, c in drift.sources.items()]
         table(("Source", "Frozen tokens", "New tokens", "New saves"), rows)
-        say(f"`current` is still {drift.frozen_version}. To adopt this release: scholartok promote {shlex.quote(str(release))}")
+        say(
+            f"`current` is still {drift.frozen_version}. To adopt this release: scholartok promote {shlex.quote(str(release))}"
+        )
     elif release.with_name("current").resolve() == release:
         say(f"Frozen   {release.with_name('current')}")

@@ -9,22 +9,35 @@ from scholartok_assets.errors import InputError, ScholartokError
 
 
 def tokenize(
-    inputs: Annotated[list[str], typer.Argument(metavar="INPUT...", help="Files, folders or hf://datasets/OWNER/NAME[@REVISION][/FILES].")],
-    tokenizer: Annotated[list[str], typer.Option(help="A tokenizer.json, its folder, or a Hub model. Repeat it for more configs.")],
+    inputs: Annotated[
+        list[str],
+        typer.Argument(metavar="INPUT...", help="Files, folders or hf://datasets/OWNER/NAME[@REVISION][/FILES]."),
+    ],
+    tokenizer: Annotated[
+        list[str], typer.Option(help="A tokenizer.json, its folder, or a Hub model. Repeat it for more configs.")
+    ],
     out: Annotated[Path, typer.Option(help="A new folder, or one to resume.")],
-    output_format: Annotated[str, typer.Option("--format", help="parquet, arrow, nanogpt, llmc, megatron, nanotron or mds.")] = "parquet",
+    output_format: Annotated[
+        str, typer.Option("--format", help="parquet, arrow, nanogpt, llmc, megatron, nanotron or mds.")
+    ] = "parquet",
     pack: Annotated[int | None, typer.Option(help="Rows of this many tokens, with EOS after each document.")] = None,
-    rows_per_chunk: Annotated[int | None, typer.Option(help="Packed rows in each train_chunk_N split. Default: 200,000.")] = None,
+    rows_per_chunk: Annotated[
+        int | None, typer.Option(help="Packed rows in each train_chunk_N split. Default: 200,000.")
+    ] = None,
     dtype: Annotated[str | None, typer.Option(help="uint16, uint32, int32 or int64, for parquet and arrow.")] = None,
     add_bos: Annotated[bool, typer.Option("--add-bos", help="Begin each unpacked row with BOS.")] = False,
     add_eos: Annotated[bool, typer.Option("--add-eos", help="End each unpacked row with EOS.")] = False,
     eos_token: Annotated[str | None, typer.Option(help="The token that ends a document, if it is not found.")] = None,
-    shuffle_seed: Annotated[int | None, typer.Option(min=0, help="Shuffle the documents. Default: input order.")] = None,
+    shuffle_seed: Annotated[
+        int | None, typer.Option(min=0, help="Shuffle the documents. Default: input order.")
+    ] = None,
     shard_tokens: Annotated[int | None, typer.Option(help="Tokens in each output file. Default: 50 million.")] = None,
     text_field: TextField = None,
     text_template: TextTemplate = None,
     encoding: Annotated[str | None, typer.Option(help="The files' encoding, if not UTF-8.")] = None,
-    max_bad_rows: Annotated[int, typer.Option(min=0, help="Rows that cannot be parsed to allow, and count, in each file.")] = 0,
+    max_bad_rows: Annotated[
+        int, typer.Option(min=0, help="Rows that cannot be parsed to allow, and count, in each file.")
+    ] = 0,
     workers: Annotated[int | None, typer.Option(min=1, help="Default: one for each core.")] = None,
 ) -> None:
     """Tokenize files with any tokenizer. After a kill, the same command goes on where it stopped."""
@@ -41,9 +54,18 @@ def tokenize(
 
     if workers == 1:
         os.environ.update(ONE_THREAD)
-    output = {"format": output_format, "pack": pack, "rows_per_chunk": rows_per_chunk, "dtype": dtype, "add_bos": add_bos, "add_eos": add_eos}
+    output = {
+        "format": output_format,
+        "pack": pack,
+        "rows_per_chunk": rows_per_chunk,
+        "dtype": dtype,
+        "add_bos": add_bos,
+        "add_eos": add_eos,
+    }
     corpus = validate_corpus({"outputs": output, "shard_tokens": shard_tokens})
-    sources = sources_from(inputs, text_field=text_field, text_template=text_template, encoding=encoding, max_bad_rows=max_bad_rows)
+    sources = sources_from(
+        inputs, text_field=text_field, text_template=text_template, encoding=encoding, max_bad_rows=max_bad_rows
+    )
     out = out.resolve()
     if any(source.path and not source.files and out.is_relative_to(Path(source.path).resolve()) for source in sources):
         raise InputError(f"{out} is inside an input, so its shards would be read as text. Choose an --out elsewhere.")

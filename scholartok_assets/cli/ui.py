@@ -7,7 +7,9 @@ from scholartok_assets.home import DEFAULT_PORTS, Home
 
 
 def ui(
-    recipes: Annotated[list[str] | None, typer.Argument(metavar="[RECIPE]...", help="Recipes to show. Default: demo.")] = None,
+    recipes: Annotated[
+        list[str] | None, typer.Argument(metavar="[RECIPE]...", help="Recipes to show. Default: demo.")
+    ] = None,
     port: Annotated[int, typer.Option(min=1, max=65535, help="Dagster's port.")] = DEFAULT_PORTS["dagster"],
     mlflow_port: Annotated[int, typer.Option(min=1, max=65535, help="MLflow's port.")] = DEFAULT_PORTS["mlflow"],
     home: HomeOption = None,

@@ -10,7 +10,9 @@ from scholartok_assets.home import Home
 
 def verify(
     path: Annotated[Path, typer.Argument(help="A release or a corpus.")],
-    retrain: Annotated[bool, typer.Option("--retrain", help="Also refit each candidate with `tokenizers` and compare bytes.")] = False,
+    retrain: Annotated[
+        bool, typer.Option("--retrain", help="Also refit each candidate with `tokenizers` and compare bytes.")
+    ] = False,
     home: HomeOption = None,
 ) -> None:
     """Check a release or a corpus against its manifest."""
@@ -24,6 +26,10 @@ def verify(
         say(f"{path}: all {len(verify_corpus(path).files):,} files match the manifest.")
         return
     manifest = releases.verify_release(path)
-    say(f"{path}: all {len(manifest.files)} files match the manifest of {manifest.id} {manifest.version}, and so do its golden ids.")
-    for line in releases.retrain(path, manifest, [path.resolve().parent.parent.parent, Home.find(home).root]) if retrain else ():
+    say(
+        f"{path}: all {len(manifest.files)} files match the manifest of {manifest.id} {manifest.version}, and so do its golden ids."
+    )
+    for line in (
+        releases.retrain(path, manifest, [path.resolve().parent.parent.parent, Home.find(home).root]) if retrain else ()
+    ):
         say(line)

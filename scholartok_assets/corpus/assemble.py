@@ -34,7 +34,9 @@ def _cut(scratch: Scratch, table: Table) -> Assembled:
         if not cut.shards[name]:
             scratch.discard()
             wanted = f"one row of {output.pack:,} tokens" if output.pack and splits else "one document"
-            raise InputError(f"The input does not give {wanted}. Add text, or check the text field, `pack` and the budget.")
+            raise InputError(
+                f"The input does not give {wanted}. Add text, or check the text field, `pack` and the budget."
+            )
     return cut
 
 

@@ -33,7 +33,10 @@ def settle(plan: Plan, parts: Sequence[Sequence[Part]]) -> tuple[dict[int, float
             if len(read) < len(limits):
                 due |= {index: limit for index, limit in limits.items() if index not in read}
                 break
-            if all(own[-1].last for own in read.values()) or sum(own[-1].training_tokens for own in read.values()) >= budget:
+            if (
+                all(own[-1].last for own in read.values())
+                or sum(own[-1].training_tokens for own in read.values()) >= budget
+            ):
                 settled |= read
                 break
     return due, settled

@@ -26,7 +26,9 @@ PART_TOKENS = 2 << 20  # the most work that a kill can lose
 SHUFFLED_BLOCK_TOKENS = 32 << 10
 ORDERED_BLOCK_TOKENS = 1 << 20
 
-_NOTHING = Part(blocks=[], fast=[], drops={}, rows=0, documents=0, tokens=0, training_tokens=0, input_bytes=0, last=False)
+_NOTHING = Part(
+    blocks=[], fast=[], drops={}, rows=0, documents=0, tokens=0, training_tokens=0, input_bytes=0, last=False
+)
 
 
 @functools.lru_cache(8)
@@ -53,7 +55,9 @@ def _batch(items: Iterator[Document | Drop], characters: int) -> tuple[list[Docu
     return documents, drops
 
 
-def _blocks(documents: list[Document], encoders: list[Encoder], plan: Plan) -> Iterator[tuple[list[int], list[pa.Array]]]:
+def _blocks(
+    documents: list[Document], encoders: list[Encoder], plan: Plan
+) -> Iterator[tuple[list[int], list[pa.Array]]]:
     by_split: dict[str, list[Document]] = {}
     for document in documents:
         by_split.setdefault(split_of(document.parent) or "test" if plan.by_parent else "train", []).append(document)
@@ -72,7 +76,14 @@ def _write_part(
 ) -> Part:
     types = [(vocabulary.name, pa.list_(vocabulary.dtype)) for vocabulary in plan.vocabularies]
     schema = pa.schema([("document id", pa.string()), *types])
-    blocks, drops, documents, tokens, training, last = list[list[int]](), Counter[str](), 0, 0, before.training_tokens, False
+    blocks, drops, documents, tokens, training, last = (
+        list[list[int]](),
+        Counter[str](),
+        0,
+        0,
+        before.training_tokens,
+        False,
+    )
     with replacing(path) as partial, partial.open("wb") as file, pa.ipc.new_file(file, schema) as writer:
         while not last and tokens < min(PART_TOKENS, plan.shard_tokens) and training < limit:
             batch, dropped = _batch(items, int(min(BATCH_CHARACTERS, 2 * plan.shard_tokens, 8 * limit)))

@@ -109,7 +109,11 @@ class Stream:
     @cached_property
     def bounds(self) -> list[int]:
         plan = self.scratch.plan
-        size = min(ORDERED_BLOCK_TOKENS, plan.shard_tokens // 8) if plan.seed is None else min(WINDOW_TOKENS, plan.shard_tokens)
+        size = (
+            min(ORDERED_BLOCK_TOKENS, plan.shard_tokens // 8)
+            if plan.seed is None
+            else min(WINDOW_TOKENS, plan.shard_tokens)
+        )
         return groups(self.blocks[:, TOKENS], size)
 
     def starts(self, column: int) -> NDArray[np.int64]:
@@ -121,14 +125,18 @@ class Stream:
 
     def read(self, window: int, vocabulary: int) -> tuple[Tokens, list[str | None]]:
         """Its tokens, and its documents' own ids."""
-        batches = [_read_block(self.scratch, block) for block in self.blocks[self.bounds[window] : self.bounds[window + 1]]]
+        batches = [
+            _read_block(self.scratch, block) for block in self.blocks[self.bounds[window] : self.bounds[window + 1]]
+        ]
         tokens = Tokens.joined([Tokens(*list_buffers(batch.column(1 + vocabulary))) for batch in batches])
         names = list(itertools.chain.from_iterable(batch.column(0).to_pylist() for batch in batches))
         if self.scratch.plan.seed is None:
             return tokens, names
         order = np.random.default_rng([self.scratch.plan.seed, window]).permutation(len(names))
         rows = list(tokens.rows())
-        return Tokens(np.concatenate([rows[n] for n in order]), offsets_of(tokens.lengths[order])), [names[n] for n in order]
+        return Tokens(np.concatenate([rows[n] for n in order]), offsets_of(tokens.lengths[order])), [
+            names[n] for n in order
+        ]
 
 
 def streams(scratch: Scratch, table: Table) -> list[Stream]:

@@ -55,7 +55,9 @@ def describe(scratch: Scratch, table: Table, parts: Mapping[int, list[Part]], as
     plan = scratch.plan
 
     def by_subset(blocks: Table, column: int) -> dict[int, int]:
-        return dict(enumerate(np.bincount(blocks[:, SUBSET], blocks[:, column], len(plan.subsets)).astype(np.int64).tolist()))
+        return dict(
+            enumerate(np.bincount(blocks[:, SUBSET], blocks[:, column], len(plan.subsets)).astype(np.int64).tolist())
+        )
 
     tokens, documents = by_subset(table, TOKENS), by_subset(table, DOCUMENTS)
     first = [shard for shard in next(iter(assembled.shards.values())) if shard.vocabulary == plan.vocabularies[0]]
@@ -70,7 +72,10 @@ def describe(scratch: Scratch, table: Table, parts: Mapping[int, list[Part]], as
         settings_key=plan.settings_key,
         inputs_key=plan.inputs_key,
         tokenizers=plan.vocabularies,
-        encoders={v.name: "fastokens" if fast else "tokenizers" for v, fast in zip(plan.vocabularies, parts[0][0].fast, strict=True)},
+        encoders={
+            v.name: "fastokens" if fast else "tokenizers"
+            for v, fast in zip(plan.vocabularies, parts[0][0].fast, strict=True)
+        },
         outputs=list(plan.outputs.values()),
         splits={
             name: Tally(num_tokens=int(own[:, TOKENS].sum()), num_samples=int(own[:, DOCUMENTS].sum()))
@@ -78,7 +83,12 @@ def describe(scratch: Scratch, table: Table, parts: Mapping[int, list[Part]], as
             if len(own := table[table[:, SPLIT] == split])
         },
         sources={
-            name: Share(tokens=n, share_percent=round(100 * n / (training.total() or 1), 4), weight_percent=plan.weights.get(name), budget=plan.budgets.get(name))
+            name: Share(
+                tokens=n,
+                share_percent=round(100 * n / (training.total() or 1), 4),
+                weight_percent=plan.weights.get(name),
+                budget=plan.budgets.get(name),
+            )
             for name, n in training.items()
         },
         subsets={

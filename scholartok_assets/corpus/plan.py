@@ -76,7 +76,12 @@ def subsets_of(pins: Mapping[str, Pin]) -> list[Subset]:
     names = [(PurePosixPath(f.stem).name, f"{source}/{f.stem}", f"{source}/{f.name}") for source, f, _ in files]
     uses = Counter(name for options in names for name in set(options))
     return [
-        Subset(name=next(name for name in options if uses[name] == 1 or name == options[-1]), source=source, file=file, reading=reading)
+        Subset(
+            name=next(name for name in options if uses[name] == 1 or name == options[-1]),
+            source=source,
+            file=file,
+            reading=reading,
+        )
         for options, (source, file, reading) in zip(names, files, strict=True)
     ]
 
@@ -93,8 +98,12 @@ def describe_vocabulary(name: str, file: TokenizerFile, eos_token: str | None = 
             roles |= {role: stated} if stated and tokenizer.token_to_id(stated) is not None else {}
     if eos_token and tokenizer.token_to_id(eos_token) is None:
         raise InputError(f"{file.path} has no token {eos_token!r}. Correct --eos-token.")
-    bos, eos = (tokenizer.token_to_id(token) if token else None for token in (roles.get("bos"), eos_token or roles.get("eos")))
-    return Vocabulary(name=name, sha256=file.digest, size=max(tokenizer.get_vocab().values(), default=0) + 1, bos=bos, eos=eos)
+    bos, eos = (
+        tokenizer.token_to_id(token) if token else None for token in (roles.get("bos"), eos_token or roles.get("eos"))
+    )
+    return Vocabulary(
+        name=name, sha256=file.digest, size=max(tokenizer.get_vocab().values(), default=0) + 1, bos=bos, eos=eos
+    )
 
 
 def delimiters(output: Output, vocabulary: Vocabulary) -> tuple[int | None, int | None]:

@@ -26,4 +26,11 @@ class Meter:
             self.next_line = elapsed + max(SECONDS, min(elapsed / 20, 60))
             left = timedelta(seconds=round(elapsed * (self.total - self.done) / self.fresh))
             speed = self.tokens / elapsed / 1e6
-            log.info("%s: %s of %s, %.1fM tokens/s, %s left", self.verb, self.unit(self.done), self.unit(self.total), speed, left)
+            log.info(
+                "%s: %s of %s, %.1fM tokens/s, %s left",
+                self.verb,
+                self.unit(self.done),
+                self.unit(self.total),
+                speed,
+                left,
+            )

@@ -30,7 +30,9 @@ def read_corpus(out: Path) -> CorpusManifest:
 def verify_corpus(out: Path) -> CorpusManifest:
     manifest = read_corpus(out)
     if problems := differences(out, manifest.files, [STATISTICS]):
-        raise InputError(f"{out} is not the corpus that was written: {'; '.join(problems[:10])}. Restore it, or delete it and tokenize again.")
+        raise InputError(
+            f"{out} is not the corpus that was written: {'; '.join(problems[:10])}. Restore it, or delete it and tokenize again."
+        )
     return manifest
 
 
@@ -48,7 +50,9 @@ def _refuse_mixing(out: Path, old: Plan | CorpusManifest, new: Plan, *, inputs_t
         differs = "other input files"
     else:
         return
-    raise InputError(f"{out} was begun with {differs}, and a corpus is never mixed. Repeat that command, choose another folder, or delete this one.")
+    raise InputError(
+        f"{out} was begun with {differs}, and a corpus is never mixed. Repeat that command, choose another folder, or delete this one."
+    )
 
 
 def _all_parts(scratch: Scratch) -> list[list[Part]]:

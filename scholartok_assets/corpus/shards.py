@@ -45,7 +45,9 @@ class Shard:
     def _documents(self) -> Iterator[tuple[Tokens, list[str | None]]]:
         before, after = delimiters(self.output, self.vocabulary)
         for window in self.windows:
-            (ids, offsets), names = self.stream.read(window, self.stream.scratch.plan.vocabularies.index(self.vocabulary))
+            (ids, offsets), names = self.stream.read(
+                window, self.stream.scratch.plan.vocabularies.index(self.vocabulary)
+            )
             for mark, places in ((before, slice(None, -1)), (after, slice(1, None))):
                 if mark is not None:
                     ids, offsets = np.insert(ids, offsets[places], mark), offsets + np.arange(len(offsets))
@@ -90,7 +92,9 @@ def cut_shards(stream: Stream, output: Output, vocabulary: Vocabulary) -> tuple[
         for number in range(count):
             held = own[len(own) * number // count : len(own) * (number + 1) // count]
             tokens = range(held.start * length, held.stop * length)
-            windows = range(int(np.searchsorted(starts, tokens.start, "right")) - 1, int(np.searchsorted(starts, tokens.stop)))
+            windows = range(
+                int(np.searchsorted(starts, tokens.start, "right")) - 1, int(np.searchsorted(starts, tokens.stop))
+            )
             split = f"train_chunk_{chunk}" if chunked else stream.split
             shards.append(Shard(stream, output, vocabulary, split, number, count, windows, held, tokens))
     return shards, total % length

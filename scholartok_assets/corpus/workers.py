@@ -70,7 +70,9 @@ def encode_subsets(scratch: Scratch, limits: Mapping[int, float], workers: int) 
     failures = []
     for error in filter(None, (task.exception() for task in sorted(tasks, key=tasks.__getitem__))):
         if isinstance(error, BrokenProcessPool):
-            error = ScholartokError("A worker was killed, perhaps for lack of memory. Run the same command to go on, with fewer workers.")
+            error = ScholartokError(
+                "A worker was killed, perhaps for lack of memory. Run the same command to go on, with fewer workers."
+            )
         if not (known := explain(error)):
             raise error
         failures.append(known)

@@ -22,13 +22,19 @@ def celery_settings() -> dict[str, Any]:
         "task_reject_on_worker_lost": True,
         "worker_prefetch_multiplier": 1,
         "broker_connection_retry_on_startup": True,
-        "broker_transport_options": {"visibility_timeout": seconds, "unacked_restore_interval": 2, "unacked_restore_throttle": 1},
+        "broker_transport_options": {
+            "visibility_timeout": seconds,
+            "unacked_restore_interval": 2,
+            "unacked_restore_throttle": 1,
+        },
     }
 
 
 def _require_extra() -> None:
     if not find_spec("dagster_celery"):
-        raise InputError(f"{BROKER} is set, but the cluster extra is missing. In the checkout, run: pip install '.[cluster]'")
+        raise InputError(
+            f"{BROKER} is set, but the cluster extra is missing. In the checkout, run: pip install '.[cluster]'"
+        )
 
 
 def celery_executor() -> dg.ExecutorDefinition:
@@ -36,7 +42,10 @@ def celery_executor() -> dg.ExecutorDefinition:
     from dagster_celery import celery_executor as executor
 
     # By name, so that a password in the address stays out of the run's stored config.
-    return executor.configured({"broker": {"env": BROKER}, "backend": {"env": BROKER}, "config_source": celery_settings()})
+    return executor.configured(  # type: ignore[no-any-return]
+
+        {"broker": {"env": BROKER}, "backend": {"env": BROKER}, "config_source": celery_settings()}
+    )
 
 
 def run_worker(concurrency: int) -> None:
@@ -47,4 +56,6 @@ def run_worker(concurrency: int) -> None:
     app = make_app({"broker": os.environ[BROKER], "backend": os.environ[BROKER], "config_source": celery_settings()})
     create_task(app)
     name = f"scholartok-{os.getpid()}@%h"
-    app.worker_main(["worker", f"--concurrency={concurrency}", f"--hostname={name}", "--loglevel=INFO", "--without-mingle"])
+    app.worker_main(
+        ["worker", f"--concurrency={concurrency}", f"--hostname={name}", "--loglevel=INFO", "--without-mingle"]
+    )

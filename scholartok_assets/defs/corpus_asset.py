@@ -21,7 +21,10 @@ FAN_OUT = "scholartok/fan_out"  # a run with this tag makes a step of every inpu
 
 def corpus(names: Names, settings: Corpus) -> dg.AssetsDefinition:
     resources, passing = {names.of("run")}, names.of("steps")
-    outs = {"folder": dg.Out(str, io_manager_key=passing, is_required=False), "limits": dg.DynamicOut(dict, io_manager_key=passing, is_required=False)}
+    outs = {
+        "folder": dg.Out(str, io_manager_key=passing, is_required=False),
+        "limits": dg.DynamicOut(dict, io_manager_key=passing, is_required=False),
+    }
 
     @dg.op(name=names.of("begin"), required_resource_keys=resources, out=outs, ins={"release": dg.In(dg.Nothing)})
     def start(context: dg.OpExecutionContext) -> Iterator[Any]:
@@ -36,7 +39,11 @@ def corpus(names: Names, settings: Corpus) -> dg.AssetsDefinition:
                 due = begin(out, plan, tokenizers)
         yield dg.Output(str(out), "folder")
         # In one process, steps run one after another; a single step can use every core.
-        groups = {str(index): {index: limit} for index, limit in due.items()} if FAN_OUT in context.run.tags else {"all": due}
+        groups = (
+            {str(index): {index: limit} for index, limit in due.items()}
+            if FAN_OUT in context.run.tags
+            else {"all": due}
+        )
         yield from (dg.DynamicOutput(limits, key, "limits") for key, limits in groups.items())
 
     @dg.op(name=names.of("encode"), required_resource_keys=resources, out=dg.Out(bool, io_manager_key=passing))
@@ -50,11 +57,15 @@ def corpus(names: Names, settings: Corpus) -> dg.AssetsDefinition:
     def assemble(context: dg.OpExecutionContext, folder: str, encoded: list[bool]) -> Iterator[Any]:
         with working(context, names), locked(Scratch(Path(folder)).lock):
             manifest = finish(Path(folder), cores())
-        shares = [(name, share.tokens, share.share_percent, share.weight_percent) for name, share in manifest.sources.items()]
-        metadata = {
+        shares = [
+            (name, share.tokens, share.share_percent, share.weight_percent) for name, share in manifest.sources.items()
+        ]
+        metadata: dict[str, Any] = {
             "path": dg.MetadataValue.path(folder),
             "tokens": sum(tally.num_tokens for tally in manifest.splits.values()),
-            "splits": show.table(("Split", "Documents", "Tokens"), [(n, t.num_samples, t.num_tokens) for n, t in manifest.splits.items()]),
+            "splits": show.table(
+                ("Split", "Documents", "Tokens"), [(n, t.num_samples, t.num_tokens) for n, t in manifest.splits.items()]
+            ),
             "training shares": show.table(("Source", "Tokens", "Share, %", "Weight, %"), shares),
             "encoders": ", ".join(f"{name}: {encoder}" for name, encoder in manifest.encoders.items()),
         }

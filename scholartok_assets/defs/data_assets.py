@@ -43,10 +43,14 @@ def samples(names: Names) -> dg.AssetsDefinition:
     @step(names, "samples", list(specs.values()))
     def assets(session: Session, context: dg.AssetExecutionContext) -> Events:
         data = session.build.data
-        for name, sample in data.samples(name for name, spec in specs.items() if spec.key in context.selected_asset_keys):
+        for name, sample in data.samples(
+            name for name, spec in specs.items() if spec.key in context.selected_asset_keys
+        ):
             scan, pin, source = read_scan(sample.folder), data.pin(name), names.key("source", names.sources[name])
-            observed = {"revision": pin.revision, "files": len(pin.files)}
-            context.log_event(dg.AssetObservation(source, metadata=observed, tags={"dagster/data_version": pin.revision}))
+            observed: dict[str, str | int] = {"revision": pin.revision, "files": len(pin.files)}
+            context.log_event(
+                dg.AssetObservation(source, metadata=observed, tags={"dagster/data_version": pin.revision})
+            )
             metadata = {
                 "revision": pin.revision,
                 "rows scanned": scan.scanned,
@@ -72,25 +76,48 @@ def mixture(names: Names) -> dg.AssetsDefinition:
         "excluded": "Parents in bucket 1. They are only counted, and are the corpus's test split.",
     }
     specs = [
-        names.spec("mixture", group="splits", deps=every_sample, description="Every sample cut to its quota, without duplicates."),
+        names.spec(
+            "mixture",
+            group="splits",
+            deps=every_sample,
+            description="Every sample cut to its quota, without duplicates.",
+        ),
         *(names.spec("split", name, group="splits", deps=[key], description=words) for name, words in buckets.items()),
     ]
-    checks = {"quotas": "Every quota is met within three bytes.", "disjoint": "No parent and no chunk is in both splits."}
+    checks = {
+        "quotas": "Every quota is met within three bytes.",
+        "disjoint": "No parent and no chunk is in both splits.",
+    }
 
-    @step(names, "mixture", specs, [dg.AssetCheckSpec(name, asset=key, blocking=True, description=words) for name, words in checks.items()])
+    @step(
+        names,
+        "mixture",
+        specs,
+        [dg.AssetCheckSpec(name, asset=key, blocking=True, description=words) for name, words in checks.items()],
+    )
     def assets(session: Session, _: dg.AssetExecutionContext) -> Events:
         data = session.build.data
         accounts = data.mixture.sources
         rows = [(name, a.scanned, a.used, a.train.bytes, a.validation.bytes) for name, a in accounts.items()]
         table = show.table(("Source", "Rows scanned", "Rows used", "Training bytes", "Held-out bytes"), rows)
-        yield show.result(key, data.mixed.key, {"sources": table, "notices": " ".join(data.notices) or "none", "reused": data.mixed.reused})
-        yield from (dg.AssetCheckResult(asset_key=key, check_name=name, passed=passed) for name, passed in data.mixture.checks.items())
+        yield show.result(
+            key,
+            data.mixed.key,
+            {"sources": table, "notices": " ".join(data.notices) or "none", "reused": data.mixed.reused},
+        )
+        yield from (
+            dg.AssetCheckResult(asset_key=key, check_name=name, passed=passed)
+            for name, passed in data.mixture.checks.items()
+        )
         for split in SPLITS:
             parts = {name: account.part(split) for name, account in accounts.items()}
             metadata = {
                 "dagster/row_count": sum(part.chunks for part in parts.values()),
                 "bytes": data.mixture.bytes(split),
-                "sources": show.table(("Source", "Quota", "Bytes", "Chunks", "Parents"), [(n, p.quota, p.bytes, p.chunks, p.parents) for n, p in parts.items()]),
+                "sources": show.table(
+                    ("Source", "Quota", "Bytes", "Chunks", "Parents"),
+                    [(n, p.quota, p.bytes, p.chunks, p.parents) for n, p in parts.items()],
+                ),
                 **show.first_rows(data.split(split), passages=data.recipe.report.passages),
                 "path": dg.MetadataValue.path(data.split(split)),
             }

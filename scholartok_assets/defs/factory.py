@@ -43,16 +43,32 @@ def _definitions(names: Names, home: Home) -> dg.Definitions:
         jobs.append(job("corpus", assets, "From the sources to a release, and on to the corpus."))
         if os.environ.get(BROKER):
             words = "The corpus, with a Celery task for each input file."
-            jobs.append(dg.define_asset_job(names.of("cluster"), assets[-1:], description=words, executor_def=celery_executor(), tags={FAN_OUT: "true"}))
+            jobs.append(
+                dg.define_asset_job(
+                    names.of("cluster"),
+                    assets[-1:],
+                    description=words,
+                    executor_def=celery_executor(),
+                    tags={FAN_OUT: "true"},
+                )
+            )
     schedule = refresh_schedule(names, home, jobs[0])
-    return dg.Definitions([*data_assets.source_specs(names), *assets], schedules=[schedule], jobs=jobs, resources=resources)
+    return dg.Definitions(
+        [*data_assets.source_specs(names), *assets], schedules=[schedule], jobs=jobs, resources=resources
+    )
 
 
-def build_definitions(recipes: Recipe | str | Path | Iterable[Recipe | str | Path], home: str | Path | None = None) -> dg.Definitions:
+def build_definitions(
+    recipes: Recipe | str | Path | Iterable[Recipe | str | Path], home: str | Path | None = None
+) -> dg.Definitions:
     """The assets, checks, jobs and schedule of each recipe. `home` defaults to SCHOLARTOK_HOME, else ./data."""
     listed = [recipes] if isinstance(recipes, Recipe | str | Path) else recipes
     every = [Names(recipe if isinstance(recipe, Recipe) else load_recipe(recipe)) for recipe in listed]
     if len({names.of("") for names in every}) < len(every):
-        raise InputError(f"Two of these recipes have the same id: {', '.join(n.recipe.id for n in every)}. Give each its own `id`.")
+        raise InputError(
+            f"Two of these recipes have the same id: {', '.join(n.recipe.id for n in every)}. Give each its own `id`."
+        )
     # The default executor starts a process for every step, which takes longer than the steps do.
-    return dg.Definitions.merge(*(_definitions(names, Home.find(home)) for names in every), dg.Definitions(executor=dg.in_process_executor))
+    return dg.Definitions.merge(
+        *(_definitions(names, Home.find(home)) for names in every), dg.Definitions(executor=dg.in_process_executor)
+    )

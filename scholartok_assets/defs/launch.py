@@ -34,14 +34,18 @@ def _failure(result: dg.ExecuteInProcessResult | dg.JobExecutionResult) -> Excep
     for event in result.get_step_failure_events():
         data = event.step_failure_data
         if (told := data.user_failure_data) and "exit_status" in told.metadata:
-            errors.append((InputError if told.metadata["exit_status"].value == 2 else ScholartokError)(told.description))
+            errors.append(
+                (InputError if told.metadata["exit_status"].value == 2 else ScholartokError)(told.description)
+            )
         elif data.error and "Interrupt" in str(data.error.cls_name):
             raise KeyboardInterrupt
         elif data.error and data.error.cls_name == "DagsterAssetCheckFailedError":
             errors.append(ScholartokError(f"Nothing was frozen. {data.error.message.partition(': ')[2].strip()}"))
         elif data.error:
             errors.append(ScholartokError(f"The step {event.step_key} failed:\n{data.error.to_string()}"))
-    return combine(errors or [ScholartokError(f"The Dagster run {result.run_id} did not succeed. Its log is in `scholartok ui`.")])
+    return combine(
+        errors or [ScholartokError(f"The Dagster run {result.run_id} did not succeed. Its log is in `scholartok ui`.")]
+    )
 
 
 def _metadata(result: dg.ExecuteInProcessResult | dg.JobExecutionResult, key: dg.AssetKey) -> dict[str, Any]:
@@ -52,7 +56,9 @@ def _metadata(result: dg.ExecuteInProcessResult | dg.JobExecutionResult, key: dg
 def materialize(recipe: Recipe, home: Home, *, with_corpus: bool = False, **config: Any) -> Outcome:
     """`config` is that of the run's session: overrides, revisions, refresh."""
     names = Names(recipe)
-    job = build_definitions(recipe, home.root).resolve_job_def(names.of("corpus" if with_corpus and recipe.corpus else "release"))
+    job = build_definitions(recipe, home.root).resolve_job_def(
+        names.of("corpus" if with_corpus and recipe.corpus else "release")
+    )
     tags = {REFRESH: names.prefix} if config.get("refresh") else {}
     with open_instance(home) as instance:
         result = job.execute_in_process(run_config(names, **config) | _QUIET, instance, raise_on_error=False, tags=tags)
@@ -72,7 +78,7 @@ def cluster_job(recipe: str, home: str) -> dg.JobDefinition:
 def materialize_on_cluster(release: Path, home: Home) -> Path:
     """The release's corpus, by the release's own recipe, which every worker finds in the shared home."""
     recipe = release / "recipe.json"
-    job = dg.build_reconstructable_job(__name__, cluster_job.__name__, (str(recipe), str(home.root)))
+    job = dg.build_reconstructable_job(__name__, cluster_job.__name__, reconstructable_kwargs={"recipe": str(recipe), "home": str(home.root)})
     log.info("Handing the corpus to the Celery workers; `scholartok ui` shows each file's progress")
     with open_instance(home) as instance, dg.execute_job(job, instance, run_config=_QUIET) as result:
         if not result.success:

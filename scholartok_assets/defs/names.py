@@ -35,7 +35,12 @@ class Names:
 
     def spec(self, *parts: str, group: str, deps: list[dg.AssetKey], description: str) -> dg.AssetSpec:
         return dg.AssetSpec(
-            self.key(*parts), deps=deps, description=description, group_name=self.of(group), code_version="1", skippable=True
+            self.key(*parts),
+            deps=deps,
+            description=description,
+            group_name=self.of(group),
+            code_version="1",
+            skippable=True,
         )
 
     def vocab(self, candidate: str) -> dg.AssetKey:

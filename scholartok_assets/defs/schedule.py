@@ -13,7 +13,12 @@ if TYPE_CHECKING:
     from dagster._core.definitions.unresolved_asset_job_definition import UnresolvedAssetJobDefinition
 
 REFRESH = "scholartok/refresh"
-_WAITING = [dg.DagsterRunStatus.QUEUED, dg.DagsterRunStatus.NOT_STARTED, dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED]
+_WAITING = [
+    dg.DagsterRunStatus.QUEUED,
+    dg.DagsterRunStatus.NOT_STARTED,
+    dg.DagsterRunStatus.STARTING,
+    dg.DagsterRunStatus.STARTED,
+]
 STARTING_SECONDS = 45  # a run holds the refresh lock from its first step; one that was killed keeps its status for ever
 
 
@@ -33,7 +38,8 @@ def refresh_schedule(names: Names, home: Home, job: "UnresolvedAssetJobDefinitio
     def schedule(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         unended = context.instance.get_run_records(dg.RunsFilter(statuses=_WAITING, tags={REFRESH: names.prefix}))
         starting = (
-            record.dagster_run.status == dg.DagsterRunStatus.QUEUED or time.time() - record.update_timestamp.timestamp() < STARTING_SECONDS
+            record.dagster_run.status == dg.DagsterRunStatus.QUEUED
+            or time.time() - record.update_timestamp.timestamp() < STARTING_SECONDS
             for record in unended
         )
         if any(starting) or refresh_is_running(home, recipe):

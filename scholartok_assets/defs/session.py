@@ -50,7 +50,9 @@ class Session:
     def build(self) -> Build:
         recipe = with_overrides(self._recipe, self.overrides)
         if _shape(recipe) != _shape(self._recipe):
-            raise InputError("These overrides would add or remove assets. Use `scholartok run RECIPE --set KEY=VALUE` for them.")
+            raise InputError(
+                "These overrides would add or remove assets. Use `scholartok run RECIPE --set KEY=VALUE` for them."
+            )
         self._stack.enter_context(locked(self.home.store_lock, shared=True))
         if self.purpose == "refresh":
             self._stack.enter_context(locked(self.home.refresh_lock(recipe.id)))
@@ -68,7 +70,9 @@ class Session:
 
         def abandon() -> None:
             with suppress(ScholartokError):
-                self.tracker.call("abandon", runs=[runs.parent, *runs.children.values()], status="FAILED" if self.failed else "KILLED")
+                self.tracker.call(
+                    "abandon", runs=[runs.parent, *runs.children.values()], status="FAILED" if self.failed else "KILLED"
+                )
 
         self._stack.callback(abandon)
         return runs
@@ -123,14 +127,23 @@ def step(
     """Several assets as one Dagster step, since each step costs a fifth of a second. Any of them can be selected alone."""
 
     def decorate(body: Callable[[Session, dg.AssetExecutionContext], Events]) -> dg.AssetsDefinition:
-        @dg.multi_asset(name=names.of(word), specs=specs, check_specs=checks, can_subset=True, required_resource_keys={names.of("run")})
+        @dg.multi_asset(
+            name=names.of(word),
+            specs=specs,
+            check_specs=checks,
+            can_subset=True,
+            required_resource_keys={names.of("run")},
+        )
         def assets(context: dg.AssetExecutionContext) -> Events:
             with working(context, names) as session:
                 session.tracker  # noqa: B018  MLflow loads while the step works
                 for event in body(session, context):
                     if isinstance(event, dg.AssetCheckResult):
                         session.failed |= not event.passed and event.severity == dg.AssetCheckSeverity.ERROR
-                        if any((key.asset_key, key.name) == (event.asset_key, event.check_name) for key in context.selected_asset_check_keys):
+                        if any(
+                            (key.asset_key, key.name) == (event.asset_key, event.check_name)
+                            for key in context.selected_asset_check_keys
+                        ):
                             yield event
                     elif event.asset_key in context.selected_asset_keys:
                         yield event

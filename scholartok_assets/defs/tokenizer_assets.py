@@ -29,7 +29,12 @@ def fit(names: Names) -> dg.AssetsDefinition:
     def assets(session: Session, _: dg.AssetExecutionContext) -> Events:
         fitted = session.build.fit
         log.info("%s %s merges", "Reused" if fitted.result.reused else "Fitted", f"{len(fitted.merges):,}")
-        metadata = {"merges": len(fitted.merges), "engine": fitted.engine, "pattern": fitted.pattern, "reused": fitted.result.reused}
+        metadata = {
+            "merges": len(fitted.merges),
+            "engine": fitted.engine,
+            "pattern": fitted.pattern,
+            "reused": fitted.result.reused,
+        }
         yield show.result(names.key("fit"), fitted.result.key, metadata)
 
     return assets
@@ -55,12 +60,22 @@ def vocabularies(names: Names) -> dg.AssetsDefinition:
 
     @step(names, "vocabularies", specs, checks)
     def assets(session: Session, context: dg.AssetExecutionContext) -> Events:
-        build, wanted = session.build, {key.asset_key for key in context.selected_asset_check_keys} | context.selected_asset_keys
+        build, wanted = (
+            session.build,
+            {key.asset_key for key in context.selected_asset_check_keys} | context.selected_asset_keys,
+        )
         # All are measured before any is reported, because reporting waits for MLflow to have loaded.
-        for name, measured in {name: build.measures(name) for name in recipe.candidates if names.vocab(name) in wanted}.items():
+        for name, measured in {
+            name: build.measures(name) for name in recipe.candidates if names.vocab(name) in wanted
+        }.items():
             candidate = build.candidate(name)
             log.info("%s: %s held-out tokens", name, f"{measured.tokens:,}")
-            metadata = {"entries": candidate.size, "engine": candidate.fit.engine, "sha256": candidate.digest, "path": dg.MetadataValue.path(candidate.path)}
+            metadata = {
+                "entries": candidate.size,
+                "engine": candidate.fit.engine,
+                "sha256": candidate.digest,
+                "path": dg.MetadataValue.path(candidate.path),
+            }
             yield show.result(names.vocab(name), candidate.result.key, metadata | session.link(name))
             for check, passed in measured.checks.items():
                 yield dg.AssetCheckResult(asset_key=names.vocab(name), check_name=check, passed=passed)
@@ -71,11 +86,24 @@ def vocabularies(names: Names) -> dg.AssetsDefinition:
 def metrics(names: Names) -> dg.AssetsDefinition:
     held_out, baselines = names.key("split", "validation"), baseline_names(names.recipe)
     specs = [
-        names.spec("metric", names.tokenizers[name], metric, group="metrics", deps=[names.vocab(name), held_out], description=words)
+        names.spec(
+            "metric",
+            names.tokenizers[name],
+            metric,
+            group="metrics",
+            deps=[names.vocab(name), held_out],
+            description=words,
+        )
         for name in names.recipe.candidates
         for metric, words in METRICS.items()
     ] + [
-        names.spec("baseline", names.tokenizers[name], group="metrics", deps=[held_out], description=f"{markdown(written)}, measured and never selected.")
+        names.spec(
+            "baseline",
+            names.tokenizers[name],
+            group="metrics",
+            deps=[held_out],
+            description=f"{markdown(written)}, measured and never selected.",
+        )
         for name, written in baselines.items()
     ]
 
@@ -84,13 +112,30 @@ def metrics(names: Names) -> dg.AssetsDefinition:
         for name in names.recipe.candidates:
             for metric in (metric for metric in METRICS if names.metric(name, metric) in context.selected_asset_keys):
                 measured = session.build.measures(name)
-                rows = [(source, figures.weight_percent, getattr(figures, metric)) for source, figures in measured.sources.items()]
-                overall = {"plot": show.plots(shares_plot(measured.sources))} if metric == "token_share_percent" else {metric: getattr(measured, metric)}
-                metadata = {**overall, "sources": show.table(("Source", "Weight, %", metric), rows), **session.link(name)}
+                rows = [
+                    (source, figures.weight_percent, getattr(figures, metric))
+                    for source, figures in measured.sources.items()
+                ]
+                overall = (
+                    {"plot": show.plots(shares_plot(measured.sources))}
+                    if metric == "token_share_percent"
+                    else {metric: getattr(measured, metric)}
+                )
+                metadata = {
+                    **overall,
+                    "sources": show.table(("Source", "Weight, %", metric), rows),
+                    **session.link(name),
+                }
                 yield show.result(names.metric(name, metric), digest(rows, getattr(measured, metric)), metadata)
         for name in baselines:
             measured = session.build.measures(name)
-            figures = {"loses text": not measured.checks["roundtrip"], "entries": measured.vocab_size, **measured.model_dump(include=set(METRICS))}
-            yield show.result(names.key("baseline", names.tokenizers[name]), digest(measured), figures | session.link(name))
+            figures = {
+                "loses text": not measured.checks["roundtrip"],
+                "entries": measured.vocab_size,
+                **measured.model_dump(include=set(METRICS)),
+            }
+            yield show.result(
+                names.key("baseline", names.tokenizers[name]), digest(measured), figures | session.link(name)
+            )
 
     return assets

@@ -51,7 +51,9 @@ def training_usage(content: str, merges: Merges, specials: int, train: Path) -> 
         for group in read_groups(train, columns=["parent", "text"]):
             tokens = encoder.encode(group["text"].to_pylist())
             ids = tokens.ids.astype(np.intp)
-            numbered = np.array([parents.setdefault(name, len(parents)) for name in group["parent"].to_pylist()], np.int32)
+            numbered = np.array(
+                [parents.setdefault(name, len(parents)) for name in group["parent"].to_pylist()], np.int32
+            )
             uses += np.bincount(ids, minlength=size)
             undecided = (high <= low)[ids]  # most tokens soon show in two parents
             ids, owners = ids[undecided], np.repeat(numbered, tokens.lengths)[undecided]
@@ -94,7 +96,9 @@ def audit(tokenizer: Tokenizer, merges: Merges, usage: Usage, mismatch: float) -
     return Audit(
         unreachable=_finding(list(map(token_bytes, unreachable(tokenizer, spelled)))),
         rare=_finding([token for symbol, token in tokens.items() if uses[symbol] < RARE]),
-        one_parent=_finding([token for symbol, token in tokens.items() if usage.first_parent[symbol] == usage.last_parent[symbol]]),
+        one_parent=_finding(
+            [token for symbol, token in tokens.items() if usage.first_parent[symbol] == usage.last_parent[symbol]]
+        ),
         broken_utf8=_finding(list(filter(_is_broken, tokens.values()))),
         longest=_finding(list(tokens.values())).examples,
         prompt_mismatch_percent=mismatch,

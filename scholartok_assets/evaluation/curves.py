@@ -25,7 +25,9 @@ def undo_merges(uses: NDArray[np.int64], merges: Merges, keep: int) -> list[int]
 
 def size_curve(ids: NDArray[np.uint32], merges: Merges, specials: int, sizes: Sequence[int]) -> list[Point]:
     """`ids` are the held-out text under the largest of `sizes`."""
-    steps = {size for power in range(9, 24) for size in (1 << power, 3 << power - 1) if 256 + specials < size < max(sizes)}
+    steps = {
+        size for power in range(9, 24) for size in (1 << power, 3 << power - 1) if 256 + specials < size < max(sizes)
+    }
     uses, points = np.bincount(ids, minlength=max(sizes))[specials:], []
     for size in sorted(steps.union(sizes), reverse=True):
         uses = np.array(undo_merges(uses, merges, size - specials))

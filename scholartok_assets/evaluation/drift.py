@@ -26,12 +26,18 @@ def drift(bootstrap: Bootstrap, frozen: Set[str], new: Set[str], version: str, r
     """`bootstrap` has the two tokenizers "frozen" and "new", whose vocabularies are given."""
 
     def change(old_tokens: int, new_tokens: int) -> Change:
-        return Change(frozen_tokens=old_tokens, new_tokens=new_tokens, saving_percent=ratio(old_tokens - new_tokens, old_tokens, 100))
+        return Change(
+            frozen_tokens=old_tokens,
+            new_tokens=new_tokens,
+            saving_percent=ratio(old_tokens - new_tokens, old_tokens, 100),
+        )
 
     overall = change(*bootstrap.observed.sum(axis=0).tolist())
     changed = ratio(len(new - frozen), len(new), 100)
     winner, _ = decide(dict(zip(bootstrap.names, bootstrap.observed.T.tolist(), strict=True)), rule)
-    answer = "is still good by the recipe's rule" if winner == "frozen" else "would lose to the new one by the recipe's rule"
+    answer = (
+        "is still good by the recipe's rule" if winner == "frozen" else "would lose to the new one by the recipe's rule"
+    )
     return Drift(
         **dict(overall),
         frozen_version=version,

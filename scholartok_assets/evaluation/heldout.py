@@ -40,7 +40,10 @@ class HeldOut:
     @cached_property
     def rows(self) -> dict[str, NDArray[np.bool_]]:
         """Which chunks are each source's."""
-        return {name: (self.chunks["source"] == name).to_numpy() for name in self.chunks["source"].unique(maintain_order=True)}
+        return {
+            name: (self.chunks["source"] == name).to_numpy()
+            for name in self.chunks["source"].unique(maintain_order=True)
+        }
 
 
 @dataclass(frozen=True)
@@ -66,7 +69,9 @@ def _token_bytes(tokenizer: Tokenizer, vocabulary: dict[str, int]) -> NDArray[np
         return 1 if spelled_out else len(token.replace("\u2581", " ").removeprefix("##").encode())
 
     sizes = np.zeros(max(vocabulary.values()) + 1, np.int64)
-    sizes[list(vocabulary.values())] = list(map(len if isinstance(tokenizer.decoder, decoders.ByteLevel) else size, vocabulary))
+    sizes[list(vocabulary.values())] = list(
+        map(len if isinstance(tokenizer.decoder, decoders.ByteLevel) else size, vocabulary)
+    )
     return sizes
 
 

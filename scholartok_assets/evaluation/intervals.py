@@ -48,9 +48,13 @@ class Bootstrap:
     resampled: NDArray[np.float64]  # [resample, source, tokenizer]
 
     @classmethod
-    def of(cls, chunks: pl.DataFrame, counts: Mapping[str, NDArray[np.int64]], seed: int, resamples: int = RESAMPLES) -> "Bootstrap":
+    def of(
+        cls, chunks: pl.DataFrame, counts: Mapping[str, NDArray[np.int64]], seed: int, resamples: int = RESAMPLES
+    ) -> "Bootstrap":
         """`chunks` gives each chunk's source and parent, and `counts` its tokens under each tokenizer."""
-        table = chunks.select("source", "parent", *(pl.Series(str(i), values) for i, values in enumerate(counts.values())))
+        table = chunks.select(
+            "source", "parent", *(pl.Series(str(i), values) for i, values in enumerate(counts.values()))
+        )
         by_parent = table.group_by("source", "parent", maintain_order=True).sum().drop("parent")
         generator = np.random.default_rng(seed)
         parents, observed, resampled = {}, [], []
@@ -59,7 +63,10 @@ class Bootstrap:
             parents[str(source)] = count = len(tokens)
             draws = max(count - 1, 1)  # drawing one fewer makes the variance unbiased
             block = max(1, 1_000_000 // count)
-            picks = (generator.integers(count, size=(min(block, resamples - done), draws)) for done in range(0, resamples, block))
+            picks = (
+                generator.integers(count, size=(min(block, resamples - done), draws))
+                for done in range(0, resamples, block)
+            )
             resampled.append(np.concatenate([tokens[pick].sum(axis=1) for pick in picks]) * (count / draws))
             observed.append(tokens.sum(axis=0))
         return cls(list(counts), parents, np.array(observed), np.stack(resampled, axis=1))
@@ -67,6 +74,10 @@ class Bootstrap:
     def compare(self, incumbent: str, challenger: str) -> Comparison:
         pair = [self.names.index(incumbent), self.names.index(challenger)]
         observed, resampled = self.observed[:, pair], self.resampled[:, :, pair]
-        overall = _saving(observed.sum(axis=0), resampled.sum(axis=1), sum(self.parents.values()) - len(self.parents) + 1)
-        sources = {name: _saving(observed[i], resampled[:, i], count) for i, (name, count) in enumerate(self.parents.items())}
+        overall = _saving(
+            observed.sum(axis=0), resampled.sum(axis=1), sum(self.parents.values()) - len(self.parents) + 1
+        )
+        sources = {
+            name: _saving(observed[i], resampled[:, i], count) for i, (name, count) in enumerate(self.parents.items())
+        }
         return Comparison(**dict(overall), incumbent=incumbent, challenger=challenger, sources=sources)

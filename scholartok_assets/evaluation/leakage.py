@@ -61,14 +61,19 @@ def _common_passage(one: str, other: str) -> str:
 
 
 def audit_leakage(
-    held_out: HeldOut, validation: Path, train: Path, decide: Callable[[NDArray[np.bool_]], Selection], *, examples: bool
+    held_out: HeldOut,
+    validation: Path,
+    train: Path,
+    decide: Callable[[NDArray[np.bool_]], Selection],
+    *,
+    examples: bool,
 ) -> Leakage:
     """A leaked chunk counts whole, for the source of the training chunk that it shares most with."""
     from scholartok_assets.sampling.overlap import find_matches  # numba is loaded only when this runs
 
     matches = find_matches(validation, [train])
     partners = dict(_rows(train, {match.training[0] for match in matches}))
-    sizes = dict(held_out.sizes.group_by("source").sum().select("source", "bytes").iter_rows())
+    sizes = dict(held_out.sizes.select("source", "bytes").group_by("source").sum().iter_rows())
     leaked: Counter[tuple[str, str]] = Counter()
     shown: dict[tuple[str, str], Example] = {}
     clean = np.ones(len(held_out.texts), np.bool_)
@@ -92,7 +97,13 @@ def audit_leakage(
         leaked_bytes=leaked.total(),
         leaked_percent=ratio(leaked.total(), sum(sizes.values()), 100),
         pairs=[
-            Pair(held_out_source=own, training_source=other, bytes=sizes[own], leaked_bytes=count, leaked_percent=ratio(count, sizes[own], 100))
+            Pair(
+                held_out_source=own,
+                training_source=other,
+                bytes=sizes[own],
+                leaked_bytes=count,
+                leaked_percent=ratio(count, sizes[own], 100),
+            )
             for (own, other), count in leaked.most_common()
         ],
         examples=list(shown.values()),

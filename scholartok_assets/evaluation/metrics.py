@@ -1,7 +1,7 @@
 """The figures of `evaluation.json`, overall and per source."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, SupportsFloat
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,12 +47,14 @@ class Evaluation(Versioned):
     baselines: dict[str, Measures] = {}
 
 
-def ratio(part: float, whole: float, scale: int = 1) -> float:
+def ratio(part: SupportsFloat, whole: SupportsFloat, scale: int = 1) -> float:
     """Rounded, so that a stored figure does not depend on a machine's last bit."""
     return round(scale * float(part) / float(whole), 6) if whole else 0.0
 
 
-def _figures(rows: NDArray[np.bool_], held_out: HeldOut, encoded: Encoded, weight: float, context: int) -> dict[str, Any]:
+def _figures(
+    rows: NDArray[np.bool_], held_out: HeldOut, encoded: Encoded, weight: float, context: int
+) -> dict[str, Any]:
     ids = encoded.tokens.ids[np.repeat(rows, encoded.tokens.lengths)]
     uses = np.bincount(ids, minlength=len(encoded.token_bytes))
     size, words = held_out.sizes.filter(rows).select("bytes", "words").sum().row(0)
@@ -77,5 +79,8 @@ def measure(held_out: HeldOut, encoded: Encoded, weights: Mapping[str, float], c
         **_figures(np.ones(len(held_out.texts), np.bool_), held_out, encoded, 100, context),
         vocab_size=len(encoded.token_bytes),
         checks=encoded.checks,
-        sources={name: Figures(**_figures(rows, held_out, encoded, weights[name], context)) for name, rows in held_out.rows.items()},
+        sources={
+            name: Figures(**_figures(rows, held_out, encoded, weights[name], context))
+            for name, rows in held_out.rows.items()
+        },
     )

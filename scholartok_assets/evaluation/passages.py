@@ -1,6 +1,7 @@
 """Short held-out passages, cut as each tokenizer cuts them."""
 
 from collections.abc import Mapping
+from itertools import pairwise
 
 from tokenizers import Tokenizer
 
@@ -18,7 +19,7 @@ class Passage(Record):
 
 def _pieces(tokenizer: Tokenizer, text: str) -> list[str]:
     ends = sorted({0, len(text), *(end for _, end in tokenizer.encode(text, add_special_tokens=False).offsets)})
-    return [text[start:end] for start, end in zip(ends, ends[1:], strict=False)]
+    return [text[start:end] for start, end in pairwise(ends)]
 
 
 def passages(held_out: HeldOut, tokenizers: Mapping[str, Tokenizer]) -> list[Passage]:

@@ -34,7 +34,9 @@ def _against(value: float, threshold: float) -> str:
 def _clause(bout: Bout, comparison: Comparison, rule: Rule) -> str:
     worst, least = min(((name, s.saving_percent) for name, s in comparison.sources.items()), key=lambda pair: pair[1])
     needed, allowed = rule.min_total_saving_percent, rule.max_source_regression_percent
-    saves = f"{bout.challenger} saves {_against(comparison.saving_percent, needed)} of {bout.incumbent}'s held-out tokens"
+    saves = (
+        f"{bout.challenger} saves {_against(comparison.saving_percent, needed)} of {bout.incumbent}'s held-out tokens"
+    )
     if not bout.saves_enough:
         return f"{saves}, short of the {needed:g}% required"
     if not bout.spares_every_source:
@@ -59,7 +61,9 @@ def select(bootstrap: Bootstrap, contenders: Sequence[str], rule: Rule) -> Selec
         if count < FEW_PARENTS
     ]
     if holds < CLOSE_PERCENT:
-        warnings.insert(0, f"The decision is close: it holds in {holds:.1f}% of resamples. More held-out text would help.")
+        warnings.insert(
+            0, f"The decision is close: it holds in {holds:.1f}% of resamples. More held-out text would help."
+        )
     return Selection(
         selected=selected,
         reason=f"{selected} is selected: {'; '.join(clauses) or 'it is the only candidate that competes'}.",

@@ -41,7 +41,10 @@ class Build:
 
     @cached_property
     def baselines(self) -> dict[str, TokenizerFile]:
-        return {name: find_tokenizer(written, self.recipe.locate(written)) for name, written in baseline_names(self.recipe).items()}
+        return {
+            name: find_tokenizer(written, self.recipe.locate(written))
+            for name, written in baseline_names(self.recipe).items()
+        }
 
     def fit_on(self, data: Data) -> Fit:
         wanted = max(self.recipe.vocab_sizes) - 256 - len(self.recipe.special_tokens)
@@ -56,8 +59,12 @@ class Build:
             recipe, fitted = self.recipe, self.fit
             for challenger in recipe.challengers:
                 if challenger.label == name:
-                    fitted = fit_challenger(self.store, self.data.training_text, challenger, recipe.special_tokens, recipe.trainer)
-            self._candidates[name] = cut_to_size(self.store, fitted, name, recipe.candidates[name], recipe.special_tokens)
+                    fitted = fit_challenger(
+                        self.store, self.data.training_text, challenger, recipe.special_tokens, recipe.trainer
+                    )
+            self._candidates[name] = cut_to_size(
+                self.store, fitted, name, recipe.candidates[name], recipe.special_tokens
+            )
         return self._candidates[name]
 
     @property
@@ -87,9 +94,16 @@ class Build:
 
     def measures(self, name: str) -> Measures:
         weights = {source: float(100 * weight) for source, weight in self.recipe.weights.items()}
-        inputs = self._encoding_of(self.tokenizer(name), self.recipe.candidates.get(name)), weights, self.recipe.model.context
+        inputs = (
+            self._encoding_of(self.tokenizer(name), self.recipe.candidates.get(name)),
+            weights,
+            self.recipe.model.context,
+        )
         return self.store.record(
-            MEASURES, inputs, Measures, lambda: measure(self.held_out, self.encoded(name), weights, self.recipe.model.context)
+            MEASURES,
+            inputs,
+            Measures,
+            lambda: measure(self.held_out, self.encoded(name), weights, self.recipe.model.context),
         )
 
     @cached_property
@@ -102,7 +116,10 @@ class Build:
     @property
     def lossless(self) -> list[str]:
         """Every candidate, and the baselines whose counts can be believed."""
-        return [*self.recipe.candidates, *(name for name, m in self.evaluation.baselines.items() if m.checks["roundtrip"])]
+        return [
+            *self.recipe.candidates,
+            *(name for name, m in self.evaluation.baselines.items() if m.checks["roundtrip"]),
+        ]
 
     @cached_property
     def contest(self) -> str:
@@ -119,7 +136,11 @@ class Build:
     @cached_property
     def selection(self) -> Selection:
         selection = self.store.record(SELECTION, self.contest, Selection, self._select)
-        lossy = [f"The baseline {name} loses text, so no saving is claimed for it." for name in self.baselines if name not in self.lossless]
+        lossy = [
+            f"The baseline {name} loses text, so no saving is claimed for it."
+            for name in self.baselines
+            if name not in self.lossless
+        ]
         return selection.model_copy(update={"warnings": [*selection.warnings, *self.data.notices, *lossy]})
 
     @cached_property
@@ -127,4 +148,6 @@ class Build:
         examples = self.recipe.report.passages
         splits = self.data.split("validation"), self.data.split("train")
         inputs = SELECTION, self.contest, self.data.mixture.digest("train"), examples
-        return self.store.record(LEAKAGE, inputs, Leakage, lambda: audit_leakage(self.held_out, *splits, self._select, examples=examples))
+        return self.store.record(
+            LEAKAGE, inputs, Leakage, lambda: audit_leakage(self.held_out, *splits, self._select, examples=examples)
+        )

@@ -41,7 +41,9 @@ def _chunks(name: str, pin: Pin, limit: int) -> Iterator[tuple[str, str, str]]:
         raise InputError(f"{name} holds no text. Check the files and --text-field.")
 
 
-def compare(files: Mapping[str, TokenizerFile], inputs: Mapping[str, Pin], limit: int, *, with_passages: bool) -> Findings:
+def compare(
+    files: Mapping[str, TokenizerFile], inputs: Mapping[str, Pin], limit: int, *, with_passages: bool
+) -> Findings:
     """Savings are against the first tokenizer that loses no text."""
     tokenizers = {name: load_tokenizer(file.read(), str(file.path)) for name, file in files.items()}
     rows = [row for name, pin in inputs.items() for row in _chunks(name, pin, limit)]
@@ -57,6 +59,8 @@ def compare(files: Mapping[str, TokenizerFile], inputs: Mapping[str, Pin], limit
         bootstrap = Bootstrap.of(text.chunks, {name: encoded[name].tokens.lengths for name in names}, seed=0)
         comparisons = [bootstrap.compare(names[0], name) for name in names[1:]]
     evidence = Evidence(
-        model=model, cost=costs(model, lossless) if lossless else {}, passages=passages(text, tokenizers) if with_passages else []
+        model=model,
+        cost=costs(model, lossless) if lossless else {},
+        passages=passages(text, tokenizers) if with_passages else [],
     )
     return Findings(", ".join(inputs), Evaluation(candidates=measures), evidence, comparisons)

@@ -13,9 +13,14 @@ from scholartok_assets.text import slugs
 def plan_corpus(build: Build, corpus: Corpus, release: Path) -> tuple[Plan, dict[str, TokenizerFile]]:
     recipe = build.recipe
     files: dict[str, TokenizerFile] = {}
-    for written in dict.fromkeys(build.selection.selected if name == "selected" else name for name in corpus.tokenizers):
+    for written in dict.fromkeys(
+        build.selection.selected if name == "selected" else name for name in corpus.tokenizers
+    ):
         if written in recipe.candidates:
-            name, file = f"bpe{written}" if written.isdigit() else written, TokenizerFile(release / "candidates" / written / "tokenizer.json", None)
+            name, file = (
+                f"bpe{written}" if written.isdigit() else written,
+                TokenizerFile(release / "candidates" / written / "tokenizer.json", None),
+            )
         else:
             name, file = short_name(written), find_tokenizer(written, recipe.locate(written))
         files[f"{name}-{len(files) + 1}" if name in files else name] = file

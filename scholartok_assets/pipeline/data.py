@@ -30,7 +30,9 @@ SOURCES_AT_ONCE = 12
 PROGRESS_SECONDS = 5
 
 
-def for_each_source(names: Iterable[str], work: Callable[[str], T], stop: Event | None = None) -> Iterator[tuple[str, T]]:
+def for_each_source(
+    names: Iterable[str], work: Callable[[str], T], stop: Event | None = None
+) -> Iterator[tuple[str, T]]:
     """Results as they finish. A source that fails stops no other; all failures are raised together at the end."""
     failures: dict[str, ScholartokError] = {}
     with ThreadPoolExecutor(SOURCES_AT_ONCE) as pool:
@@ -54,7 +56,9 @@ def for_each_source(names: Iterable[str], work: Callable[[str], T], stop: Event 
 class Data:
     """`revisions` replace the recipe's pins, by source name."""
 
-    def __init__(self, recipe: Recipe, store: Store, revisions: Mapping[str, str], pins: dict[str, Pin] | None = None) -> None:
+    def __init__(
+        self, recipe: Recipe, store: Store, revisions: Mapping[str, str], pins: dict[str, Pin] | None = None
+    ) -> None:
         self.recipe, self.store, self.revisions = recipe, store, revisions
         self.names = [source.name for source in recipe.sources]
         self._pins = pins or {}
@@ -92,7 +96,9 @@ class Data:
                 sample(items, order, folder, progress)
             found = read_scan(folder)
             beside = f"; {pinned.left_out:,} other files there are not read" if pinned.left_out else ""
-            log.info("%s: sampled %s from %s rows%s", name, size(sum(found.bytes.values())), f"{found.scanned:,}", beside)
+            log.info(
+                "%s: sampled %s from %s rows%s", name, size(sum(found.bytes.values())), f"{found.scanned:,}", beside
+            )
 
         return self.store.result(SAMPLE, (pinned.fingerprint, pinned.reading, order), draw)
 
@@ -126,7 +132,9 @@ class Data:
 
     @property
     def training_text(self) -> TrainingText:
-        return TrainingText(self.split("train"), {name: account.train.digest for name, account in self.mixture.sources.items()})
+        return TrainingText(
+            self.split("train"), {name: account.train.digest for name, account in self.mixture.sources.items()}
+        )
 
     @property
     def notices(self) -> list[str]:

@@ -43,7 +43,9 @@ def _audits(build: Build) -> dict[str, Audit]:
     for candidate in sorted(build.candidates.values(), key=lambda candidate: -candidate.size):
         content, fitted = build.tokenizer(candidate.name).read(), candidate.fit
         if fitted.result.key not in usage:
-            usage[fitted.result.key] = training_usage(content, fitted.merges, len(build.recipe.special_tokens), build.data.split("train"))
+            usage[fitted.result.key] = training_usage(
+                content, fitted.merges, len(build.recipe.special_tokens), build.data.split("train")
+            )
         mismatch = prompt_mismatch(build.held_out.texts, build.encoded(candidate.name))
         audits[candidate.name] = audit(load_tokenizer(content), fitted.merges, usage[fitted.result.key], mismatch)
     return {name: audits[name] for name in build.recipe.candidates}
@@ -68,5 +70,13 @@ def gather_evidence(build: Build) -> Evidence:
             passages=passages(build.held_out, shown) if shown else [],
         )
 
-    inputs = build.data.mixed.key, [(n, build.tokenizer(n).digest) for n in lossless], recipe.curves, recipe.report, recipe.trainer
-    return build.store.record(EVIDENCE, inputs, Evidence, gather).model_copy(update={"model": priced.model, "cost": priced.cost})
+    inputs = (
+        build.data.mixed.key,
+        [(n, build.tokenizer(n).digest) for n in lossless],
+        recipe.curves,
+        recipe.report,
+        recipe.trainer,
+    )
+    return build.store.record(EVIDENCE, inputs, Evidence, gather).model_copy(
+        update={"model": priced.model, "cost": priced.cost}
+    )

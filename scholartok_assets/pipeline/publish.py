@@ -41,14 +41,20 @@ def resolve(build: Build) -> tuple[Recipe, dict[str, str]]:
         return name
 
     sources = tuple(
-        source.model_copy(update={"revision": pin.revision if source.repo else None, "path": source.path and portable(source.path)})
+        source.model_copy(
+            update={"revision": pin.revision if source.repo else None, "path": source.path and portable(source.path)}
+        )
         for source, pin in zip(recipe.sources, build.data.pins.values(), strict=True)
     )
-    baselines = tuple(build.baselines[name].pinned or portable(written) for name, written in baseline_names(recipe).items())
+    baselines = tuple(
+        build.baselines[name].pinned or portable(written) for name, written in baseline_names(recipe).items()
+    )
     corpus = recipe.corpus
     if corpus:
         own = {"selected", *recipe.candidates}
-        named = tuple(name if name in own or not recipe.locate(name).exists() else portable(name) for name in corpus.tokenizers)
+        named = tuple(
+            name if name in own or not recipe.locate(name).exists() else portable(name) for name in corpus.tokenizers
+        )
         corpus = corpus.model_copy(update={"tokenizers": named})
     return recipe.model_copy(update={"sources": sources, "baselines": baselines, "corpus": corpus}), origins
 
@@ -57,7 +63,10 @@ def _drift(build: Build, current: Path) -> Drift:
     selected = build.selection.selected
     frozen, new = TokenizerFile(current / "tokenizer.json", None), build.tokenizer(selected)
     old_words, new_words = (load_tokenizer(file.read(), str(file.path)).get_vocab().keys() for file in (frozen, new))
-    counts = {"frozen": build.encode(frozen, len(old_words)).tokens.lengths, "new": build.encoded(selected).tokens.lengths}
+    counts = {
+        "frozen": build.encode(frozen, len(old_words)).tokens.lengths,
+        "new": build.encoded(selected).tokens.lengths,
+    }
     bootstrap = Bootstrap.of(build.held_out.chunks, counts, build.recipe.seed, resamples=1)
     return drift(bootstrap, old_words, new_words, current.name, build.recipe.selection)
 
@@ -78,7 +87,9 @@ def publish(build: Build, purpose: Purpose = "run") -> Published:
         synthetic_percent=ratio(synthetic, mixture.bytes("train"), 100),
     )
     resolved, origins = resolve(build)
-    folder = freeze(build.home, resolved, build.data.pins, build.data.mixed.folder, build.candidates, build.selection, findings)
+    folder = freeze(
+        build.home, resolved, build.data.pins, build.data.mixed.folder, build.candidates, build.selection, findings
+    )
 
     ledger = build.home.ledger(recipe.id, folder.name)
     ledger.parent.mkdir(parents=True, exist_ok=True)

@@ -34,7 +34,9 @@ class Upstream:
 
 
 def _identity(source: Source) -> str:
-    return digest(source.name, source.repo, source.revision, source.track, source.path, source.installed, source.files)[:20]
+    return digest(source.name, source.repo, source.revision, source.track, source.path, source.installed, source.files)[
+        :20
+    ]
 
 
 def _read_state(home: Home, recipe: Recipe) -> _State:
@@ -76,7 +78,9 @@ def look_upstream(recipe: Recipe, home: Home) -> Upstream:
                 upstream.notes.append(f"Source {name}: commit {now.revision[:8]} touches none of its files.")
         else:
             upstream.changed.append(name)
-            upstream.notes.append(f"Source {name} changed: {before.revision[:8] if before else 'not built'} to {now.revision[:8]}.")
+            upstream.notes.append(
+                f"Source {name} changed: {before.revision[:8] if before else 'not built'} to {now.revision[:8]}."
+            )
         if source.repo:
             upstream.revisions[name] = now.revision if name in upstream.changed or not before else before.revision
 

@@ -29,12 +29,16 @@ MARGIN = Fraction(9, 10)
 
 def _quoted(value: object) -> str:
     """JSON is YAML too, apart from a few characters that YAML wants escaped."""
-    return re.sub(r"[\x7f-\x9f\u2028\u2029\ufffe\uffff]", lambda m: f"\\u{ord(m[0]):04x}", json.dumps(value, ensure_ascii=False))
+    return re.sub(
+        r"[\x7f-\x9f\u2028\u2029\ufffe\uffff]", lambda m: f"\\u{ord(m[0]):04x}", json.dumps(value, ensure_ascii=False)
+    )
 
 
 def _bytes(count: int) -> str:
     count = int(count if count in (8 << 20, 64 << 20) else count * MARGIN)
-    return f"{count >> 20} MiB" if count >= 8 << 20 else f"{count >> 10} KiB" if count >= 8 << 10 else str(max(count, 1))
+    return (
+        f"{count >> 20} MiB" if count >= 8 << 20 else f"{count >> 10} KiB" if count >= 8 << 10 else str(max(count, 1))
+    )
 
 
 def _sample(recipe: Recipe, pins: Mapping[str, Pin], folder: Path) -> dict[str, Path]:
@@ -52,14 +56,23 @@ def _sample(recipe: Recipe, pins: Mapping[str, Pin], folder: Path) -> dict[str, 
 def _weights(samples: Mapping[str, Path], total: int) -> dict[str, int]:
     """Equal shares, less for sources that cannot fill one; at least 1% each."""
     found = {name: min(read_scan(path).bytes["train"], total // len(samples)) for name, path in samples.items()}
-    return {name: 1 + share for name, share in quotas(100 - len(found), {n: size + 1 for n, size in found.items()}).items()}
+    return {
+        name: 1 + share for name, share in quotas(100 - len(found), {n: size + 1 for n, size in found.items()}).items()
+    }
 
 
 def _vocab_sizes(recipe: Recipe, train: Path, size: int) -> list[int]:
     wanted = max(recipe.vocab_sizes)
     if size < ENOUGH:
-        wanted = int(train_reference(read_texts(train), Digits().pattern, recipe.special_tokens, 2 * wanted, Trainer()).get_vocab_size() * 0.7)
-    sizes = [1 << power for power in range(9, 16) if 1 << power <= wanted][-2:] or [size for size in (300,) if size <= wanted]
+        wanted = int(
+            train_reference(
+                read_texts(train), Digits().pattern, recipe.special_tokens, 2 * wanted, Trainer()
+            ).get_vocab_size()
+            * 0.7
+        )
+    sizes = [1 << power for power in range(9, 16) if 1 << power <= wanted][-2:] or [
+        size for size in (300,) if size <= wanted
+    ]
     if not sizes:
         raise InputError(f"These sources give {size:,} bytes of training text, too little for a vocabulary. Add text.")
     return sizes
@@ -68,8 +81,14 @@ def _vocab_sizes(recipe: Recipe, train: Path, size: int) -> list[int]:
 def starter_recipe(recipe_id: str, sources: Sequence[Source], pins: Mapping[str, Pin]) -> str:
     """Tries the default sizes on the data, and writes down a little less than what it could fill."""
     if len(sources) > 100:
-        raise InputError(f"{len(sources)} sources are too many for a starter recipe. Name the folders that hold these files.")
-    data = {"id": recipe_id, "sources": [source.model_dump(exclude_defaults=True) for source in sources], "on_shortfall": "shrink"}
+        raise InputError(
+            f"{len(sources)} sources are too many for a starter recipe. Name the folders that hold these files."
+        )
+    data = {
+        "id": recipe_id,
+        "sources": [source.model_dump(exclude_defaults=True) for source in sources],
+        "on_shortfall": "shrink",
+    }
     trial = validate(data, recipe_id)
     with TemporaryDirectory() as temporary:
         folder = Path(temporary)
@@ -98,7 +117,11 @@ def starter_recipe(recipe_id: str, sources: Sequence[Source], pins: Mapping[str,
     ]
     for source in sources:
         keys = source.model_dump(exclude_defaults=True, exclude={"name"})
-        keys |= {"revision": pins[source.name].revision} if source.repo else {"path": str(Path(source.path or "").absolute())}
+        keys |= (
+            {"revision": pins[source.name].revision}
+            if source.repo
+            else {"path": str(Path(source.path or "").absolute())}
+        )
         lines += [f"  - name: {_quoted(source.name)}", f"    weight_percent: {weights[source.name]}"]
         lines += [f"    {key}: {_quoted(value)}" for key, value in keys.items()]
     return "\n".join(lines) + "\n"

@@ -48,7 +48,9 @@ def _sources(sources: list[dict[str, Any]]) -> Iterator[str]:
         yield f"sources: the `weight_percent` values sum to {sum(weights):g}; make them sum to 100"
 
 
-def _vocabularies(sizes: tuple[int, ...], specials: tuple[str, ...], challengers: tuple[Challenger, ...]) -> Iterator[str]:
+def _vocabularies(
+    sizes: tuple[int, ...], specials: tuple[str, ...], challengers: tuple[Challenger, ...]
+) -> Iterator[str]:
     least = 256 + len(specials)
     for key, size in [*(("vocab_sizes", s) for s in sizes), *(("challengers", c.vocab_size) for c in challengers)]:
         if size < least:

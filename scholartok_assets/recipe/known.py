@@ -21,7 +21,13 @@ class Reading:
     docstrings: bool = False
 
     def describe_text(self) -> str:
-        return "docstrings" if self.docstrings else repr(self.template) if self.template else self.text or "text or content"
+        return (
+            "docstrings"
+            if self.docstrings
+            else repr(self.template)
+            if self.template
+            else self.text or "text or content"
+        )
 
     def describe_parent(self) -> str:
         return self.parent or "url, else id, else the text's hash"

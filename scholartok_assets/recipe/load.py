@@ -62,7 +62,9 @@ def validate_corpus(data: dict[str, Any]) -> Corpus:
         problems = [problem for output in corpus.outputs for problem in output_conflicts(output)]
     except ValidationError as error:
         details = [detail for detail in error.errors() if detail["type"] != "too_short"]
-        problems = [f"--{str(d['loc'][-1]).replace('_', '-')}: {describe(d, Corpus, data).partition(': ')[2]}" for d in details]
+        problems = [
+            f"--{str(d['loc'][-1]).replace('_', '-')}: {describe(d, Corpus, data).partition(': ')[2]}" for d in details
+        ]
     if problems:
         raise InputError("\n".join(problems))
     return corpus

@@ -22,7 +22,9 @@ def grid(settings: Sequence[str]) -> list[dict[str, Any]]:
         except (yaml.YAMLError, ValueError):
             values = [text]
         if not key.strip() or not values:
-            raise InputError(f"--set {setting}: write KEY=VALUE, such as seed=7, seed=1,2,3 or 'vocab_sizes=[8192,16384]'.")
+            raise InputError(
+                f"--set {setting}: write KEY=VALUE, such as seed=7, seed=1,2,3 or 'vocab_sizes=[8192,16384]'."
+            )
         axes.setdefault(key.strip(), []).extend(values)
     return [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
 

@@ -8,7 +8,17 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from scholartok_assets.recipe.patterns import expand_ranges
 from scholartok_assets.recipe.values import (
-    Bytes, Cron, Encoding, Name, OneOrMore, Percent, Positive, Repo, Template, Text, Whole,
+    Bytes,
+    Cron,
+    Encoding,
+    Name,
+    OneOrMore,
+    Percent,
+    Positive,
+    Repo,
+    Template,
+    Text,
+    Whole,
 )
 
 Format = Literal["parquet", "arrow", "json", "csv", "tsv", "text"]

@@ -11,7 +11,9 @@ from cronsim import CronSim, CronSimError
 from pydantic import AfterValidator, BeforeValidator, Field
 
 _UNITS = {"b": 1, "bytes": 1} | {
-    f"{prefix}{middle}b": base**power for power, prefix in enumerate("kmgt", 1) for middle, base in (("", 1000), ("i", 1024))
+    f"{prefix}{middle}b": base**power
+    for power, prefix in enumerate("kmgt", 1)
+    for middle, base in (("", 1000), ("i", 1024))
 }
 _MULTIPLES = {"m": 10**6, "b": 10**9, "t": 10**12}
 
@@ -45,7 +47,12 @@ def _percent(value: object) -> float:
 
 
 def _name(value: str) -> str:
-    if not value.strip() or value.startswith(".") or re.search(r"[/\\\x00-\x1f\x7f]|\.\.", value) or len(value.encode()) > 200:
+    if (
+        not value.strip()
+        or value.startswith(".")
+        or re.search(r"[/\\\x00-\x1f\x7f]|\.\.", value)
+        or len(value.encode()) > 200
+    ):
         raise ValueError(f"{value!r} cannot name a folder; use a short name with no `/`, `\\`, `..` or leading dot")
     return value
 

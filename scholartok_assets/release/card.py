@@ -39,14 +39,24 @@ ids = encoding.encode_ordinary("Some text")
 
 
 def _origin(source: Source) -> str:
-    return f"{source.repo} at {source.revision}" if source.repo else "installed packages" if source.installed else "local files"
+    return (
+        f"{source.repo} at {source.revision}"
+        if source.repo
+        else "installed packages"
+        if source.installed
+        else "local files"
+    )
 
 
 def model_card(recipe: Recipe, findings: Findings, reason: str, selected: str, left_out: dict[str, str]) -> str:
     repos = list(dict.fromkeys(source.repo for source in recipe.sources if source.repo))
-    front = {"library_name": "transformers", "tags": ["tokenizer", "byte-level-bpe"]} | ({"datasets": repos} if repos else {})
+    front = {"library_name": "transformers", "tags": ["tokenizer", "byte-level-bpe"]} | (
+        {"datasets": repos} if repos else {}
+    )
     candidates = findings.evaluation.candidates
-    results = [(name, f"{m.vocab_size:,}", f"{m.tokens:,}", f"{m.bytes_per_token:.3f}") for name, m in candidates.items()]
+    results = [
+        (name, f"{m.vocab_size:,}", f"{m.tokens:,}", f"{m.bytes_per_token:.3f}") for name, m in candidates.items()
+    ]
     sources = [
         (
             source.name + (" (synthetic)" if source.synthetic else ""),

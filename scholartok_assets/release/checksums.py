@@ -12,7 +12,9 @@ from scholartok_assets.store import FORMAT_VERSION, cores, file_digest, read_jso
 def read_manifest(folder: Path) -> dict[str, Any]:
     path = folder / "manifest.json"
     if not path.is_file():
-        raise InputError(f"{folder} has no manifest.json. Name a release, like data/releases/ID/current, or a finished corpus.")
+        raise InputError(
+            f"{folder} has no manifest.json. Name a release, like data/releases/ID/current, or a finished corpus."
+        )
     try:
         manifest: dict[str, Any] = read_json(path)
         newer, _ = manifest["format_version"] > FORMAT_VERSION, manifest["files"].items()

@@ -43,6 +43,10 @@ def export_tiktoken(tokenizer: Tokenizer, pattern: str, folder: Path, *, own_pat
         return "tiktoken has another regex engine, in which the recipe's own pattern may split text differently"
     if unreachable(tokenizer, [token for _, token in ranks]):
         return "tiktoken would produce tokens that the merges never do"
-    (folder / "tokenizer.tiktoken").write_bytes(b"".join(b"%s %d\n" % (base64.b64encode(token_bytes(t)), i) for i, t in ranks))
-    write_json(folder / "tiktoken.json", {"format_version": FORMAT_VERSION, "pat_str": pattern, "special_tokens": specials})
+    (folder / "tokenizer.tiktoken").write_bytes(
+        b"".join(b"%s %d\n" % (base64.b64encode(token_bytes(t)), i) for i, t in ranks)
+    )
+    write_json(
+        folder / "tiktoken.json", {"format_version": FORMAT_VERSION, "pat_str": pattern, "special_tokens": specials}
+    )
     return None

@@ -24,7 +24,9 @@ from scholartok_assets.training.fit import Candidate
 
 def require_passed(checks: Mapping[str, Mapping[str, bool]]) -> None:
     """`checks` are by subject, then by name."""
-    if failed := [f"{name} ({subject})" for subject, results in checks.items() for name, passed in results.items() if not passed]:
+    if failed := [
+        f"{name} ({subject})" for subject, results in checks.items() for name, passed in results.items() if not passed
+    ]:
         raise ScholartokError(
             f"Nothing was frozen, because these checks failed: {', '.join(failed)}. If files in the home's store/ "
             "were changed or damaged, delete them and run again; otherwise this is a fault in scholartok."
@@ -32,10 +34,21 @@ def require_passed(checks: Mapping[str, Mapping[str, bool]]) -> None:
 
 
 def freeze(
-    home: Home, recipe: Recipe, pins: Mapping[str, Pin], mixture: Path, candidates: Mapping[str, Candidate], selection: Selection, findings: Findings
+    home: Home,
+    recipe: Recipe,
+    pins: Mapping[str, Pin],
+    mixture: Path,
+    candidates: Mapping[str, Candidate],
+    selection: Selection,
+    findings: Findings,
 ) -> Path:
     """`recipe` is resolved. The same content is the same release, which is then left as it is."""
-    documents = {"evaluation": findings.evaluation, "selection": selection, "evidence": findings.evidence, "leakage": findings.leakage}
+    documents = {
+        "evaluation": findings.evaluation,
+        "selection": selection,
+        "evidence": findings.evidence,
+        "leakage": findings.leakage,
+    }
     contents = [pin.fingerprint for pin in pins.values()], [candidate.digest for candidate in candidates.values()]
     version = digest(FORMAT_VERSION, recipe, contents, documents)[:12]
     selected = candidates[selection.selected]
@@ -56,7 +69,9 @@ def freeze(
         own_pattern = any(challenger.pattern == selected.fit.pattern for challenger in recipe.challengers)
         obstacle = export_tiktoken(tokenizer, selected.fit.pattern, folder, own_pattern=own_pattern)
         left_out = {"tiktoken": obstacle} if obstacle else {}
-        (folder / "README.md").write_text(model_card(recipe, findings, selection.reason, selected.name, left_out), encoding="utf-8")
+        (folder / "README.md").write_text(
+            model_card(recipe, findings, selection.reason, selected.name, left_out), encoding="utf-8"
+        )
         probes = [*PROBES[:5], "".join(f"a{token}" for token in recipe.special_tokens)]
         manifest = Manifest(
             id=recipe.id,
@@ -65,14 +80,24 @@ def freeze(
             files=checksums(folder, file_names(folder)),
             splits={split: (mixture / f"{split}.parquet").relative_to(home.root).as_posix() for split in SPLITS},
             sources={
-                name: Provenance(**dict(findings.accounts[name]), repo=recipe.source(name).repo, revision=pin.revision, fingerprint=pin.fingerprint)
+                name: Provenance(
+                    **dict(findings.accounts[name]),
+                    repo=recipe.source(name).repo,
+                    revision=pin.revision,
+                    fingerprint=pin.fingerprint,
+                )
                 for name, pin in pins.items()
             },
             synthetic_percent=findings.synthetic_percent,
-            candidates={name: Made(vocab_size=c.size, pattern=c.fit.pattern, engine=c.fit.engine) for name, c in candidates.items()},
+            candidates={
+                name: Made(vocab_size=c.size, pattern=c.fit.pattern, engine=c.fit.engine)
+                for name, c in candidates.items()
+            },
             exports_left_out=left_out,
             libraries={name: installed(name) for name in ("scholartok", "tokenizers", "pyarrow", "numpy")},
-            golden=[Golden(text=text, ids=ids) for text, ids in zip(probes, encode_rows(tokenizer, probes), strict=True)],
+            golden=[
+                Golden(text=text, ids=ids) for text, ids in zip(probes, encode_rows(tokenizer, probes), strict=True)
+            ],
         )
         write_json(folder / "manifest.json", manifest)
         for name in file_names(folder):  # a release must outlive a power cut

@@ -11,7 +11,9 @@ from scholartok_assets.store import replacing
 def point(name: str, release: Path) -> None:
     link = release.with_name(name)
     if link.exists() and not link.is_symlink():
-        raise InputError(f"{link} should be a link, but was copied as a folder. Move it away and run the command again.")
+        raise InputError(
+            f"{link} should be a link, but was copied as a folder. Move it away and run the command again."
+        )
     with replacing(link) as partial:
         partial.symlink_to(release.name)
 
@@ -34,5 +36,7 @@ def find_release(written: str, home: Home) -> Path:
     found = [place.resolve() for place in places if (place / "selection.json").is_file()]
     if not found or (len(set(found)) > 1 and found[0] != Path(written).resolve()):
         known = sorted(f"{path.parent.name}/{path.name}" for path in releases.glob("*/[!.]*") if not path.is_symlink())
-        raise InputError(f"{written} is not one release. Name its folder, or one of those in {home.root}: {', '.join(known) or 'none'}.")
+        raise InputError(
+            f"{written} is not one release. Name its folder, or one of those in {home.root}: {', '.join(known) or 'none'}."
+        )
     return found[0]

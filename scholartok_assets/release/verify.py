@@ -18,11 +18,15 @@ def verify_release(folder: Path) -> Manifest:
     try:
         manifest = Manifest.model_validate(read_manifest(folder))
     except ValidationError:
-        raise InputError(f"{folder / 'manifest.json'} is damaged, or is not a release's. Restore it from a copy.") from None
+        raise InputError(
+            f"{folder / 'manifest.json'} is damaged, or is not a release's. Restore it from a copy."
+        ) from None
     problems = differences(folder, manifest.files)
     if not problems:
         release = Release.open(folder)
-        problems = [f"{probe.text!r} gets other ids" for probe in manifest.golden if release.encode(probe.text) != probe.ids]
+        problems = [
+            f"{probe.text!r} gets other ids" for probe in manifest.golden if release.encode(probe.text) != probe.ids
+        ]
     if problems:
         raise InputError(f"{folder} is not what was released: {'; '.join(problems)}. Restore it from a copy.")
     return manifest
@@ -42,7 +46,11 @@ def retrain(folder: Path, manifest: Manifest, homes: Sequence[Path]) -> Iterator
         if name in two_stage:
             yield f"{name}: not retrained, because tokenizers cannot train in two stages"
             continue
-        trained = train_reference(read_texts(train), made.pattern, recipe.special_tokens, made.vocab_size, recipe.trainer)
+        trained = train_reference(
+            read_texts(train), made.pattern, recipe.special_tokens, made.vocab_size, recipe.trainer
+        )
         if trained.to_str(pretty=True).encode() != (folder / "candidates" / name / "tokenizer.json").read_bytes():
-            raise ScholartokError(f"{name}: tokenizers trains another file from {train}. Check whether that split was changed.")
+            raise ScholartokError(
+                f"{name}: tokenizers trains another file from {train}. Check whether that split was changed."
+            )
         yield f"{name}: byte for byte what tokenizers trains"

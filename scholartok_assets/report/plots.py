@@ -35,7 +35,9 @@ class _Scale:
 
 
 def _tag(name: str, content: str = "", **attributes: object) -> Markup:
-    written = Markup().join(Markup(' {}="{}"').format(key.replace("_", "-"), value) for key, value in attributes.items())
+    written = Markup().join(
+        Markup(' {}="{}"').format(key.replace("_", "-"), value) for key, value in attributes.items()
+    )
     return Markup("<{0}{1}>{2}</{0}>").format(name, written, content)
 
 
@@ -52,12 +54,17 @@ def _line(x1: float, y1: float, x2: float, y2: float, colour: str, width: float 
 
 
 def _percent_axis(x: _Scale, top: float, bottom: float, title: str) -> list[Markup]:
-    grid = [_line(x(t), top, x(t), bottom, GRID if t else MUTED) + _text(x(t), bottom + 12, f"{t:g}%", "middle", MUTED) for t in x.ticks()]
+    grid = [
+        _line(x(t), top, x(t), bottom, GRID if t else MUTED) + _text(x(t), bottom + 12, f"{t:g}%", "middle", MUTED)
+        for t in x.ticks()
+    ]
     return [*grid, _text((LEFT + RIGHT) / 2, bottom + 32, title, "middle", MUTED)]
 
 
 def _svg(title: str, height: float, marks: Iterable[Markup]) -> Markup:
-    content = _tag("title", printable(title)) + _tag("rect", width=WIDTH, height=height, fill="#fff") + Markup().join(marks)
+    content = (
+        _tag("title", printable(title)) + _tag("rect", width=WIDTH, height=height, fill="#fff") + Markup().join(marks)
+    )
     return _tag(
         "svg", content, xmlns="http://www.w3.org/2000/svg", viewBox=f"0 0 {WIDTH} {height}", width=WIDTH, role="img",
         font_family="system-ui, sans-serif", font_size=12,
@@ -80,17 +87,34 @@ def savings_plot(comparison: Comparison, rule: Rule | None) -> Markup:
         marks += [
             _tag("rect", x=needed, y=26, width=RIGHT - needed, height=32, fill=COLOURS[2], opacity=0.13),
             _line(needed, 24, needed, 58, COLOURS[2], 2, "4 3"),
-            _text(min(max(needed, LEFT + 80), RIGHT - 30), 12, f"must save {rule.min_total_saving_percent:g}% in all", "middle", COLOURS[2], 600),
+            _text(
+                min(max(needed, LEFT + 80), RIGHT - 30),
+                12,
+                f"must save {rule.min_total_saving_percent:g}% in all",
+                "middle",
+                COLOURS[2],
+                600,
+            ),
             _tag("rect", x=LEFT, y=76, width=allowed - LEFT, height=bottom - 76, fill=COLOURS[4], opacity=0.13),
             _line(allowed, 76, allowed, bottom, COLOURS[4], 2, "4 3"),
-            _text(LEFT, 66, f"no source may need over {rule.max_source_regression_percent:g}% more", "start", COLOURS[4], 600),
+            _text(
+                LEFT,
+                66,
+                f"no source may need over {rule.max_source_regression_percent:g}% more",
+                "start",
+                COLOURS[4],
+                600,
+            ),
         ]
     for index, ((name, saving), y) in enumerate(zip(rows, heights, strict=True)):
         weight = 400 if index else 700
         if interval := saving.saving_interval_percent:
             marks.append(_line(x(interval[0]), y, x(interval[1]), y, COLOURS[0], 2))
         marks.append(_tag("circle", cx=x(saving.saving_percent), cy=y, r=3.5 if index else 5, fill=COLOURS[0]))
-        marks += [_row_label(y, name, weight), _text(WIDTH - 8, y, f"{saving.saving_percent:.2f}%", "end", weight=weight)]
+        marks += [
+            _row_label(y, name, weight),
+            _text(WIDTH - 8, y, f"{saving.saving_percent:.2f}%", "end", weight=weight),
+        ]
     return _svg(title, bottom + 46, marks)
 
 
@@ -103,12 +127,17 @@ def shares_plot(sources: Mapping[str, Figures]) -> Markup:
     for index, (name, figures) in enumerate(sources.items()):
         y = 40 + ROW * index
         marks += [_row_label(y, name), _text(WIDTH - 8, y, f"{figures.token_share_percent:.1f}%", "end")]
-        for top, share, colour in ((y - 8, figures.weight_percent, "#b4bcc8"), (y, figures.token_share_percent, COLOURS[0])):
+        for top, share, colour in (
+            (y - 8, figures.weight_percent, "#b4bcc8"),
+            (y, figures.token_share_percent, COLOURS[0]),
+        ):
             marks.append(_tag("rect", x=LEFT, y=top, width=round(x(share) - LEFT, 1), height=7.5, fill=colour))
     return _svg(title, bottom + 46, marks)
 
 
-def curve_plot(series: Mapping[str, Sequence[Point]], axis: str, label: Callable[[int], str], marked: Sequence[int] = ()) -> Markup:
+def curve_plot(
+    series: Mapping[str, Sequence[Point]], axis: str, label: Callable[[int], str], marked: Sequence[int] = ()
+) -> Markup:
     """Held-out tokens against a logarithmic axis."""
     points = [point for line in series.values() for point in line]
     places, counts = sorted({point.at for point in points}), [point.tokens for point in points]
@@ -125,7 +154,9 @@ def curve_plot(series: Mapping[str, Sequence[Point]], axis: str, label: Callable
             marks.append(_text(labelled[-1], 254, label(place), "middle", MUTED))
     for index, (name, line) in enumerate(series.items()):
         colour, spots = COLOURS[index % len(COLOURS)], [(x(math.log(p.at)), y(p.tokens)) for p in line]
-        marks.append(_tag("polyline", points=" ".join(f"{a},{b}" for a, b in spots), fill="none", stroke=colour, stroke_width=2))
+        marks.append(
+            _tag("polyline", points=" ".join(f"{a},{b}" for a, b in spots), fill="none", stroke=colour, stroke_width=2)
+        )
         for (across, up), point in zip(spots, line, strict=True):
             marks.append(_tag("circle", cx=across, cy=up, r=5 if point.at in marked else 2.5, fill=colour))
             if point.at in marked:

@@ -43,7 +43,9 @@ def cut(text: bytes, limit: int) -> bytes:
 def write_chunks(path: Path, by_source: Mapping[str, Sequence[Chunk]], *, rows: bool = False) -> None:
     """No row group spans two sources, so that a source can be read alone."""
     schema = _SCHEMA if rows else _SCHEMA.remove(4)
-    with pq.ParquetWriter(path, schema, compression="lz4", use_dictionary=["source"], write_statistics=["source"]) as writer:
+    with pq.ParquetWriter(
+        path, schema, compression="lz4", use_dictionary=["source"], write_statistics=["source"]
+    ) as writer:
         for source, chunks in by_source.items():
             for start in range(0, len(chunks), ROW_GROUP):
                 *columns, places = zip(*chunks[start : start + ROW_GROUP], strict=True)
@@ -63,7 +65,9 @@ def read_chunks(path: Path) -> list[Chunk]:
     for group in read_groups(path):
         data, offsets = utf8_buffers(group["text"])
         texts = (data[start:end].tobytes() for start, end in itertools.pairwise(offsets.tolist()))
-        chunks += map(Chunk, group["parent"].to_pylist(), group["document"].to_pylist(), texts, group["row"].to_pylist())
+        chunks += map(
+            Chunk, group["parent"].to_pylist(), group["document"].to_pylist(), texts, group["row"].to_pylist()
+        )
     return chunks
 
 

@@ -170,10 +170,16 @@ def _part(chunks: Sequence[Chunk], quota: int) -> Part:
     )
 
 
-def check_splits(picks: Mapping[Split, Mapping[str, Sequence[Chunk]]], shares: Mapping[Split, Mapping[str, int]]) -> dict[str, bool]:
-    train, held_out = ([chunk for chunks in picks[split].values() for chunk in chunks] for split in ("train", "validation"))
+def check_splits(
+    picks: Mapping[Split, Mapping[str, Sequence[Chunk]]], shares: Mapping[Split, Mapping[str, int]]
+) -> dict[str, bool]:
+    train, held_out = (
+        [chunk for chunks in picks[split].values() for chunk in chunks] for split in ("train", "validation")
+    )
     return {
-        "quotas": all(0 <= quota - _size(picks[split][name]) <= SLACK for split in SPLITS for name, quota in shares[split].items()),
+        "quotas": all(
+            0 <= quota - _size(picks[split][name]) <= SLACK for split in SPLITS for name, quota in shares[split].items()
+        ),
         "disjoint": {chunk.parent for chunk in held_out}.isdisjoint(chunk.parent for chunk in train)
         and {chunk.text for chunk in held_out}.isdisjoint(chunk.text for chunk in train),
     }
@@ -184,7 +190,9 @@ def mix_samples(samples: Mapping[str, Path], mix: Mix, folder: Path, *, can_read
     scans = {name: read_scan(path) for name, path in samples.items()}
     if not can_read_on:
         scans = {name: scan.model_copy(update={"stopped": "exhausted"}) for name, scan in scans.items()}
-    pools = {split: {name: read_chunks(path / f"{split}.parquet") for name, path in samples.items()} for split in SPLITS}
+    pools = {
+        split: {name: read_chunks(path / f"{split}.parquet") for name, path in samples.items()} for split in SPLITS
+    }
     picks: dict[Split, dict[str, list[Chunk]]] = {}
     shares: dict[Split, dict[str, int]] = {}
     picks["validation"], shares["validation"] = _fill_split("validation", pools["validation"], scans, mix, set())
@@ -192,7 +200,9 @@ def mix_samples(samples: Mapping[str, Path], mix: Mix, folder: Path, *, can_read
 
     rows = {(name, chunk.row) for name, chunks in picks["validation"].items() for chunk in chunks}
     held_out = {chunk.text for chunks in picks["validation"].values() for chunk in chunks}
-    held_out |= {chunk.text for name, chunks in pools["validation"].items() for chunk in chunks if (name, chunk.row) in rows}
+    held_out |= {
+        chunk.text for name, chunks in pools["validation"].items() for chunk in chunks if (name, chunk.row) in rows
+    }
     leaks: set[bytes] = set()
     if mix.drop_leaks:
         from scholartok_assets.sampling.overlap import find_matches  # numba is loaded only on request
@@ -208,7 +218,11 @@ def mix_samples(samples: Mapping[str, Path], mix: Mix, folder: Path, *, can_read
     for name, scan in scans.items():
         used = {chunk.row for split in SPLITS for chunk in picks[split][name]}
         unused = {
-            chunk.row: Drop.DUPLICATE if chunk.text in taken else Drop.NEAR_DUPLICATE if chunk.text in leaks else Drop.QUOTA_FULL
+            chunk.row: Drop.DUPLICATE
+            if chunk.text in taken
+            else Drop.NEAR_DUPLICATE
+            if chunk.text in leaks
+            else Drop.QUOTA_FULL
             for split in SPLITS
             for chunk in pools[split][name]
             if chunk.row not in used

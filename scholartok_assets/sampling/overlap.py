@@ -36,7 +36,9 @@ class Match:
 
 
 @compiled
-def _shingles(text: NDArray[np.uint8], bounds: NDArray[np.int64], kept: NDArray[np.bool_]) -> tuple[NDArray[np.uint64], NDArray[np.int32]]:
+def _shingles(
+    text: NDArray[np.uint8], bounds: NDArray[np.int64], kept: NDArray[np.bool_]
+) -> tuple[NDArray[np.uint64], NDArray[np.int32]]:
     hashes, owners, count = np.empty(len(text), np.uint64), np.empty(len(text), np.int32), 0
     letters = np.empty(len(text) + 1, np.uint8)
     for chunk in range(len(bounds) - 1):

@@ -89,7 +89,9 @@ class _Pool:
         return None if len(self.chunks) > before else Drop.DUPLICATE
 
 
-def sample(items: Iterable[Document | Drop], order: Order, folder: Path, progress: Callable[[int, float], None]) -> None:
+def sample(
+    items: Iterable[Document | Drop], order: Order, folder: Path, progress: Callable[[int, float], None]
+) -> None:
     """Read until both pools are full. The held-out pool never looks at the training pool, so it ignores its size."""
     pools = {split: _Pool(order.quotas[split], order) for split in SPLITS}
     drops: Counter[str] = Counter()

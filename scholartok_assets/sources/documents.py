@@ -84,7 +84,7 @@ class _Fields:
     def __init__(self, reading: Reading, *, parents: bool) -> None:
         self.reading, self.parents = reading, parents
         self.template = list(Formatter().parse(reading.template or ""))
-        named = {name: "text_template" for name in template_fields(reading.template)} if reading.template else {}
+        named = dict.fromkeys(template_fields(reading.template), "text_template") if reading.template else {}
         named = named or {reading.text or "text": "text_field"}
         named |= {reading.parent: "parent_field"} if reading.parent else {}
         named |= {reading.license: "license_field"} if reading.licenses else {}
@@ -138,14 +138,25 @@ class _Fields:
         if not self.parents:
             return Document(text, "", name, "")
         if reading.parent:
-            return Document(text, normal_parent(parent, reading.parent_segments), name, reading.parent) if parent else Drop.NO_PARENT
+            return (
+                Document(text, normal_parent(parent, reading.parent_segments), name, reading.parent)
+                if parent
+                else Drop.NO_PARENT
+            )
         for origin, value in (("url", _label(_lookup(row, "url"))), ("id", name)):
             if value:
                 return Document(text, normal_parent(value), name, origin)
         return Document(text, hashlib.sha256(text.encode()).hexdigest(), name, "the text's hash")
 
 
-def read_documents(file: File, reading: Reading, *, seed: int | None = None, parents: bool = True, on_open: Callable[[io.RawIOBase], None] | None = None) -> Generator[Document | Drop]:
+def read_documents(
+    file: File,
+    reading: Reading,
+    *,
+    seed: int | None = None,
+    parents: bool = True,
+    on_open: Callable[[io.RawIOBase], None] | None = None,
+) -> Generator[Document | Drop]:
     """One item per row. `parents=False` saves finding parents where nothing is split."""
     fields = _Fields(reading, parents=parents)
     seen: dict[str, None] = {}
@@ -172,4 +183,6 @@ def read_documents(file: File, reading: Reading, *, seed: int | None = None, par
         path, key = next(iter(fields.unseen.items()))
         advice = "`text_field` or `text_template`" if key == "text_field" else f"`{key}`"
         listed = ", ".join(name[:40] for name in list(seen)[:30])
-        raise InputError(f"{file.label}: no row has the field `{path}`. Its fields are: {listed}. Name the right one with {advice}.")
+        raise InputError(
+            f"{file.label}: no row has the field `{path}`. Its fields are: {listed}. Name the right one with {advice}."
+        )

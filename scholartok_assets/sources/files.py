@@ -22,7 +22,9 @@ _CLUTTER = re.compile(
     r"|\.(png|jpe?g|gif|webp|ico|mp[34]|wav|pyc|so|dll|exe|bin|npy|crc|woff2?|ttf)$",
     re.IGNORECASE,
 )
-_PAPERWORK = re.compile(r"(^|/)((readme|licen[cs]e|notice|changelog)[^/]*|(manifest|metadata|stats)\.json)$", re.IGNORECASE)
+_PAPERWORK = re.compile(
+    r"(^|/)((readme|licen[cs]e|notice|changelog)[^/]*|(manifest|metadata|stats)\.json)$", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,9 @@ class File:
         try:
             return io.FileIO(self.location)
         except OSError as error:
-            raise InputError(f"Cannot open {self.label}: {error.strerror}. Check the file and its permissions.") from None
+            raise InputError(
+                f"Cannot open {self.label}: {error.strerror}. Check the file and its permissions."
+            ) from None
 
 
 def format_by_name(name: str) -> Format | None:
@@ -65,7 +69,10 @@ def _data_files(sizes: Mapping[str, int], wanted: Format | None) -> list[str]:
     tables = [name for name, kind in kinds.items() if kind != "text" and (kind or COMPRESSED.search(name))]
     # A folder of code or notes holds the odd JSON or CSV file too; shards are seldom there by accident.
     shards = any(not name.lower().endswith((".json", ".csv", ".tsv")) for name in tables)
-    more_files, more_bytes = len(tables) > len(texts), sum(map(sizes.__getitem__, tables)) > sum(map(sizes.__getitem__, texts))
+    more_files, more_bytes = (
+        len(tables) > len(texts),
+        sum(map(sizes.__getitem__, tables)) > sum(map(sizes.__getitem__, texts)),
+    )
     if (shards and (more_bytes or len(texts) < 10)) or more_files or (more_bytes and len(texts) < 10):
         return tables
     if not texts:
@@ -85,7 +92,9 @@ def choose(sizes: Mapping[str, int], patterns: Sequence[str], wanted: Format | N
             elif inside := {name: size for name, size in sizes.items() if name.startswith(f"{pattern}/")}:
                 found = _data_files(inside, wanted)
             else:
-                found = [name for name in sizes if is_glob(pattern) and matches(pattern, name) and not _CLUTTER.search(name)]
+                found = [
+                    name for name in sizes if is_glob(pattern) and matches(pattern, name) and not _CLUTTER.search(name)
+                ]
             chosen.update(found)
             if not found:
                 unmatched.append(pattern)

@@ -111,20 +111,28 @@ def _refusal(response: httpx.Response, subject: str) -> Exception:
     if status in (408, 429) or status >= 500:
         return TransientError(f"HTTP {status}", _asked_pause(response.headers))
     if code == "GatedRepo":
-        return InputError(f"{subject}: the dataset is gated. Accept its terms on the Hub, then set HF_TOKEN to your token.")
+        return InputError(
+            f"{subject}: the dataset is gated. Accept its terms on the Hub, then set HF_TOKEN to your token."
+        )
     if code == "RevisionNotFound":
-        return InputError(f"{subject}: no such revision. Set `revision` or `track` to a commit, branch or tag that it has.")
+        return InputError(
+            f"{subject}: no such revision. Set `revision` or `track` to a commit, branch or tag that it has."
+        )
     if code == "EntryNotFound":
         return MissingError(f"{subject}: no such file at this revision. Check `files`.")
     if code == "RepoNotFound" or status in (401, 404):
-        return InputError(f"{subject}: no such dataset, or it is private. Check `repo`, or set HF_TOKEN to a valid token.")
+        return InputError(
+            f"{subject}: no such dataset, or it is private. Check `repo`, or set HF_TOKEN to a valid token."
+        )
     return InputError(f"{subject}: the Hub refused with HTTP {status}. Check that HF_TOKEN may read this dataset.")
 
 
 def send(url: str, subject: str, headers: dict[str, str] | None = None) -> httpx.Response:
     """One GET whose body is still to be read. Only the Hub's own origin is sent the token."""
     if constants.is_offline_mode():
-        raise ScholartokError(f"HF_HUB_OFFLINE is set, and {subject} has not been read in this home. Unset it for one run.")
+        raise ScholartokError(
+            f"HF_HUB_OFFLINE is set, and {subject} has not been read in this home. Unset it for one run."
+        )
     target, hub = httpx.URL(url), _endpoint()
     own = (target.scheme, target.netloc) == (hub.scheme, hub.netloc)
     sent = build_hf_headers(token=None if own else False, library_name="scholartok", headers=headers)

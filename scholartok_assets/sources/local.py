@@ -13,7 +13,18 @@ from scholartok_assets.store import Store, cores, file_digest
 from scholartok_assets.text import printable
 
 # All are dependencies of scholartok, so the demo does not change with whatever else is installed.
-PACKAGES = ("dagster", "huggingface_hub", "mlflow", "numba", "numpy", "polars", "pyarrow", "pydantic", "rich", "sqlalchemy")
+PACKAGES = (
+    "dagster",
+    "huggingface_hub",
+    "mlflow",
+    "numba",
+    "numpy",
+    "polars",
+    "pyarrow",
+    "pydantic",
+    "rich",
+    "sqlalchemy",
+)
 
 
 def _saved_shards(folder: Path) -> list[str] | None:
@@ -69,7 +80,9 @@ def local_files(source: Source, root: Path, store: Store | None) -> tuple[list[F
     if root.is_file():
         return _identify({printable(root.name): root}, store, str(root)), 0
     if not root.is_dir():
-        raise InputError(f"{root} does not exist. Correct the path; in a recipe, it is relative to the recipe's folder.")
+        raise InputError(
+            f"{root} does not exist. Correct the path; in a recipe, it is relative to the recipe's folder."
+        )
     paths = _walk(root, store.root.parent if store else None)
     names = choose({name: path.stat().st_size for name, path in paths.items()}, source.files, source.format, str(root))
     return _identify({name: paths[name] for name in names}, store, f"{root} {source.files}"), len(paths) - len(names)

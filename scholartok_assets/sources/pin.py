@@ -61,7 +61,9 @@ def _hub_files(source: Source, repo: str, store: Store | None) -> tuple[str, lis
         return Listing(files={name: entry for page in pages for name, entry in page.items()})
 
     entries = (store.record(LISTING, (repo, commit, folders), Listing, listed) if store else listed()).files
-    names = choose({name: size for name, (size, _) in entries.items()}, source.files, source.format, f"{repo}@{commit[:8]}")
+    names = choose(
+        {name: size for name, (size, _) in entries.items()}, source.files, source.format, f"{repo}@{commit[:8]}"
+    )
     files = [File(name, *entries[name], hub.file_url(repo, commit, name), f"{repo}/{name}") for name in names]
     return commit, files, len(entries) - len(names)
 

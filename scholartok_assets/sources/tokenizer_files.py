@@ -53,7 +53,9 @@ def find_tokenizer(written: str, local: Path) -> TokenizerFile:
 
     try:
         cached = try_to_load_from_cache(repo, "tokenizer.json", revision=revision or None)
-        path = Path(cached if isinstance(cached, str) else hf_hub_download(repo, "tokenizer.json", revision=revision or None))
+        path = Path(
+            cached if isinstance(cached, str) else hf_hub_download(repo, "tokenizer.json", revision=revision or None)
+        )
     except (OSError, ValueError, httpx.HTTPError) as error:
         raise InputError(
             f"{written} is not a local path, and its tokenizer.json could not be had from the Hub ({type(error).__name__}). "

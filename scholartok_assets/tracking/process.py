@@ -65,31 +65,55 @@ class Session:
 
     def _run(self, experiment: str, key: str, name: str, tags: Mapping[str, str]) -> str:
         found = self.client.search_runs([experiment], f"tags.`{KEY}` = '{key}'", max_results=1)
-        return str((found[0] if found else self.client.create_run(experiment, tags={KEY: key, **tags}, run_name=name)).info.run_id)
+        return str(
+            (
+                found[0] if found else self.client.create_run(experiment, tags={KEY: key, **tags}, run_name=name)
+            ).info.run_id
+        )
 
-    def open(self, experiment: str, key: str, name: str, tags: dict[str, str], children: dict[str, list[str]]) -> dict[str, Any]:
+    def open(
+        self, experiment: str, key: str, name: str, tags: dict[str, str], children: dict[str, list[str]]
+    ) -> dict[str, Any]:
         """Find or create the runs. `children` has each one's key and name."""
         with locked(self.lock):
             experiment = self._experiment(experiment)
             parent = self._run(experiment, key, name, tags)
-            runs = {child: self._run(experiment, own[0], own[1], tags | {"mlflow.parentRunId": parent}) for child, own in children.items()}
+            runs = {
+                child: self._run(experiment, own[0], own[1], tags | {"mlflow.parentRunId": parent})
+                for child, own in children.items()
+            }
         return {"experiment": experiment, "parent": parent, "children": runs}
 
-    def log(self, run: str, key: str, params: dict[str, str], metrics: list[list[Any]], tags: dict[str, str], files: list[str]) -> None:
+    def log(
+        self,
+        run: str,
+        key: str,
+        params: dict[str, str],
+        metrics: list[list[Any]],
+        tags: dict[str, str],
+        files: list[str],
+    ) -> None:
         """Unless the run already holds what `key` stands for."""
         with locked(self.lock):
             held = self.client.get_run(run).data
             if held.tags.get(LOGGED) == key:
                 return
             now = int(time.time() * 1000)
-            for some in _slices([Param(name, value[:6000]) for name, value in params.items() if name not in held.params], 100):
+            for some in _slices(
+                [Param(name, value[:6000]) for name, value in params.items() if name not in held.params], 100
+            ):
                 self.client.log_batch(run, params=some)
-            for some in _slices([Metric(name, value, now, step) for name, value, step in metrics if held.metrics.get(name) != value], 1000):
+            for some in _slices(
+                [Metric(name, value, now, step) for name, value, step in metrics if held.metrics.get(name) != value],
+                1000,
+            ):
                 self.client.log_batch(run, metrics=some)
             for file in files:
                 self.client.log_artifact(run, file)
             self.client.set_terminated(run, "FINISHED")
-            self.client.log_batch(run, tags=[RunTag(name, value[:5000]) for name, value in (tags | {LOGGED: key}).items()])
+            self.client.log_batch(
+                run, tags=[RunTag(name, value[:5000]) for name, value in (tags | {LOGGED: key}).items()]
+            )
 
     def abandon(self, runs: list[str], status: str) -> None:
         """End those runs that have no results."""

@@ -28,7 +28,11 @@ def _leaves(value: object, path: str = "") -> Iterator[tuple[str, object]]:
 
 
 def _metrics(values: Mapping[str, object]) -> list[tuple[str, float, int]]:
-    return [(name, float(v), 0) for name, v in _leaves(values) if isinstance(v, int | float) and not name.endswith("format_version")]
+    return [
+        (name, float(v), 0)
+        for name, v in _leaves(values)
+        if isinstance(v, int | float) and not name.endswith("format_version")
+    ]
 
 
 def _params(values: Mapping[str, object]) -> dict[str, str]:
@@ -42,24 +46,50 @@ def _by_pair(comparisons: list[Comparison]) -> dict[str, Comparison]:
 def open_runs(tracker: Tracker, build: Build, overrides: Mapping[str, Any], dagster_run: str) -> Runs:
     key = digest(resolve(build)[0], [pin.fingerprint for pin in build.data.pins.values()])[:20]
     variant = describe_overrides(overrides)[:120] or key[:6]
-    children = {name: (digest(key, name)[:20], f"{name} ({variant})") for name in [*build.recipe.candidates, *build.baselines]}
+    children = {
+        name: (digest(key, name)[:20], f"{name} ({variant})") for name in [*build.recipe.candidates, *build.baselines]
+    }
     url = f"{build.home.address('dagster')}/runs/{dagster_run}"
-    tags = {"dagster.run_id": dagster_run, "dagster.run_url": url, "mlflow.note.content": f"[Open the Dagster run]({url})"}
-    return Runs(**tracker.call("open", experiment=build.recipe.id, key=key, name=f"{build.recipe.id} {variant}", tags=tags, children=children))
+    tags = {
+        "dagster.run_id": dagster_run,
+        "dagster.run_url": url,
+        "mlflow.note.content": f"[Open the Dagster run]({url})",
+    }
+    return Runs(
+        **tracker.call(
+            "open",
+            experiment=build.recipe.id,
+            key=key,
+            name=f"{build.recipe.id} {variant}",
+            tags=tags,
+            children=children,
+        )
+    )
 
 
 def log_release(tracker: Tracker, runs: Runs, build: Build, published: Published, dagster_run: str) -> None:
     findings, selection, folder = published.findings, build.selection, published.folder
     evidence, leakage = findings.evidence, findings.leakage
     settings = resolve(build)[0].as_data()
-    settings["sources"] = {s.pop("name"): s | {"revision": pin.revision} for s, pin in zip(settings["sources"], build.data.pins.values(), strict=True)}
+    settings["sources"] = {
+        s.pop("name"): s | {"revision": pin.revision}
+        for s, pin in zip(settings["sources"], build.data.pins.values(), strict=True)
+    }
     params = _params(settings)
     url = f"{build.home.address('dagster')}/runs/{dagster_run}"
-    tags = {"release": folder.name, "mlflow.note.content": f"{markdown(selection.reason)}\n\n[Open the Dagster run]({url})"}
+    tags = {
+        "release": folder.name,
+        "mlflow.note.content": f"{markdown(selection.reason)}\n\n[Open the Dagster run]({url})",
+    }
     measures = findings.evaluation.candidates | findings.evaluation.baselines
     for name, measured in measures.items():
         saving = next((c for c in (*selection.comparisons, *selection.others) if c.challenger == name), None)
-        figures = {**dict(measured), "cost": evidence.cost.get(name), "audit": evidence.audit.get(name), "comparison": saving}
+        figures = {
+            **dict(measured),
+            "cost": evidence.cost.get(name),
+            "audit": evidence.audit.get(name),
+            "comparison": saving,
+        }
         role = "candidate" if name in build.recipe.candidates else "baseline"
         tracker.call(
             "log",
@@ -86,7 +116,9 @@ def log_release(tracker: Tracker, runs: Runs, build: Build, published: Published
     curves = {"vocab_size": evidence.by_vocab_size}
     curves |= {f"training_bytes.{name}": line for name, line in evidence.by_training_bytes.items()}
     curves |= {f"seed.{name}": line for name, line in evidence.by_seed.items()}
-    steps = [(f"tokens_by_{name}", float(point.tokens), point.at % 2**63) for name, line in curves.items() for point in line]
+    steps = [
+        (f"tokens_by_{name}", float(point.tokens), point.at % 2**63) for name, line in curves.items() for point in line
+    ]
     tracker.call(
         "log",
         run=runs.parent,

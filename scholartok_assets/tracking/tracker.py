@@ -42,13 +42,15 @@ class Tracker:
         )
 
     def call(self, name: str, /, **arguments: object) -> Any:
-        assert self._process.stdin and self._process.stdout
+        assert self._process.stdout
         with suppress(BrokenPipeError):
             print(json.dumps([name, arguments]), file=self._process.stdin, flush=True)
         answer = json.loads(self._process.stdout.readline() or '{"error": "its process ended"}')
         if "error" in answer:
             cause = re.sub(r"://[^/\s]*@", "://", answer["error"])[:500]  # a URI may hold a password
-            raise ScholartokError(f"MLflow could not record the run: {cause}. Results are kept: check MLFLOW_TRACKING_URI and run again.")
+            raise ScholartokError(
+                f"MLflow could not record the run: {cause}. Results are kept: check MLFLOW_TRACKING_URI and run again."
+            )
         return answer["result"]
 
     def close(self) -> None:

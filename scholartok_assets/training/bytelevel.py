@@ -73,17 +73,24 @@ def _check_pattern(pattern: str, name: str) -> None:
     try:
         matched = pre_tokenizers.Split(Regex(pattern), "removed", invert=True)
     except Exception as error:  # the library raises no narrower kind
-        raise InputError(f"challengers ({name}): `pattern` is not a regular expression ({error}). Correct it.") from None
+        raise InputError(
+            f"challengers ({name}): `pattern` is not a regular expression ({error}). Correct it."
+        ) from None
     for probe in (*PROBES, code_point_probe([*range(0x180), *range(0x180, 0x20000, 331)])):
         kept = {at for _, (start, end) in matched.pre_tokenize_str(probe) for at in range(start, end)}
         if lost := next((probe[at] for at in range(len(probe)) if at not in kept), None):
-            raise InputError(f"challengers ({name}): `pattern` would lose text such as {lost!r}. End it with |[\\s\\S].")
+            raise InputError(
+                f"challengers ({name}): `pattern` would lose text such as {lost!r}. End it with |[\\s\\S]."
+            )
 
 
 def untrained(pattern: str) -> Tokenizer:
     tokenizer = Tokenizer(models.BPE())
     tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
-        [pre_tokenizers.Split(Regex(pattern), "isolated"), pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)]
+        [
+            pre_tokenizers.Split(Regex(pattern), "isolated"),
+            pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False),
+        ]
     )
     tokenizer.decoder = decoders.ByteLevel()
     return tokenizer

@@ -62,14 +62,22 @@ def train_compiled(store: Store, text: TrainingText, digits: Digits, wanted: int
     def counted(source: str) -> Path:
         columns = (group["text"] for group in read_groups(text.path, source, ["text"]))
         inputs = (text.digests[source], digits)
-        return store.result(WORDS, inputs, lambda folder: count_words(columns, digits).save(folder / "words.npz")).folder
+        return store.result(
+            WORDS, inputs, lambda folder: count_words(columns, digits).save(folder / "words.npz")
+        ).folder
 
     character_classes()
     with ThreadPoolExecutor(cores()) as pool:
         words = add_up(Words.load(folder / "words.npz") for folder in pool.map(counted, text.digests))
     symbols = np.argsort(BYTES).astype(np.int32)[words.text]
     return learn_merges(
-        symbols, words.ends, words.counts, [1] * 256, wanted=wanted, least=settings.min_frequency, longest=settings.max_token_length
+        symbols,
+        words.ends,
+        words.counts,
+        [1] * 256,
+        wanted=wanted,
+        least=settings.min_frequency,
+        longest=settings.max_token_length,
     )
 
 
@@ -95,7 +103,9 @@ def fit(store: Store, text: TrainingText, splitter: Digits | str, wanted: int, s
     return Fit(store.result(FIT, (family, wanted), train), pattern, settings.engine)
 
 
-def fit_challenger(store: Store, text: TrainingText, challenger: Challenger, specials: tuple[str, ...], settings: Trainer) -> Fit:
+def fit_challenger(
+    store: Store, text: TrainingText, challenger: Challenger, specials: tuple[str, ...], settings: Trainer
+) -> Fit:
     wanted = challenger.vocab_size - 256 - len(specials)
     if challenger.kind != "superword":
         return fit(store, text, challenger.pattern or Digits(challenger.group, challenger.from_right), wanted, settings)

@@ -23,7 +23,9 @@ CELL = np.dtype([("token", np.int32), ("pair", np.int32), ("weight", np.int64)])
 # Its places are `places[start:end]`; some may have been merged away since.
 PAIR = np.dtype([("count", np.int64), ("start", np.int64), ("end", np.int64)])
 # `count`, `places` and `pair` are scratch space for the pairs in which this token is the other half.
-TOKEN = np.dtype([("cells", np.int32), ("bytes", np.int32), ("count", np.int64), ("places", np.int32), ("pair", np.int32)])
+TOKEN = np.dtype(
+    [("cells", np.int32), ("bytes", np.int32), ("count", np.int64), ("places", np.int32), ("pair", np.int32)]
+)
 
 Records = NDArray[np.void]
 Places = NDArray[np.int32]
@@ -67,7 +69,14 @@ def _list_pairs(
 
 
 @compiled
-def _lay_out(symbols: Places, ends: NDArray[np.int64], counts: NDArray[np.int64], cells: Records, firsts: NDArray[np.int64], found: Places) -> None:
+def _lay_out(
+    symbols: Places,
+    ends: NDArray[np.int64],
+    counts: NDArray[np.int64],
+    cells: Records,
+    firsts: NDArray[np.int64],
+    found: Places,
+) -> None:
     """Fill the cells, and sort their places by token into `found`, from each token's entry in `firsts` on."""
     at, place = 0, 0
     for word in range(len(ends)):
@@ -108,7 +117,10 @@ def _merge(
         for place in places[pairs[pair]["start"] : pairs[pair]["end"]]:
             if cells[place]["pair"] == pair:
                 before = cells[place - 1]["token"]
-                for start in (place if before == WALL else place - tokens[before]["cells"], place + tokens[left]["cells"]):
+                for start in (
+                    place if before == WALL else place - tokens[before]["cells"],
+                    place + tokens[left]["cells"],
+                ):
                     if cells[start]["pair"] != NO_PAIR:
                         pairs[cells[start]["pair"]]["count"] -= cells[place]["weight"]
                         cells[start]["pair"] = NO_PAIR
@@ -117,12 +129,21 @@ def _merge(
                 found[merged] = place
                 merged += 1
         for offset in (-1, width):
-            made = _list_pairs(token, offset, found[:merged], cells, tokens, pairs, places, heap, others, made, least, longest)
+            made = _list_pairs(
+                token, offset, found[:merged], cells, tokens, pairs, places, heap, others, made, least, longest
+            )
     return done
 
 
 def learn_merges(
-    symbols: Places, ends: NDArray[np.int64], counts: NDArray[np.int64], lengths: list[int], *, wanted: int, least: int, longest: int
+    symbols: Places,
+    ends: NDArray[np.int64],
+    counts: NDArray[np.int64],
+    lengths: list[int],
+    *,
+    wanted: int,
+    least: int,
+    longest: int,
 ) -> list[list[int]]:
     """Up to `wanted` merges over words of `symbols`, whose sizes in bytes are `lengths`, of pairs seen `least` times."""
     size = len(symbols) + len(ends) + 1

@@ -9,7 +9,9 @@ from scholartok_assets.recipe.schema import Trainer
 from scholartok_assets.training.bytelevel import ALPHABET, Merges, untrained
 
 
-def train_reference(texts: Iterable[list[str]], pattern: str, specials: Sequence[str], size: int, settings: Trainer) -> Tokenizer:
+def train_reference(
+    texts: Iterable[list[str]], pattern: str, specials: Sequence[str], size: int, settings: Trainer
+) -> Tokenizer:
     tokenizer = untrained(pattern)
     trainer = trainers.BpeTrainer(
         vocab_size=size,
@@ -25,7 +27,7 @@ def train_reference(texts: Iterable[list[str]], pattern: str, specials: Sequence
 
 def merges_of(tokenizer: Tokenizer) -> Merges:
     symbols = {letter: index for index, letter in enumerate(ALPHABET)}
-    merges = []
+    merges: list[tuple[int, int]] = []
     for left, right in json.loads(tokenizer.to_str())["model"]["merges"]:
         symbols[left + right] = 256 + len(merges)
         merges.append((symbols[left], symbols[right]))

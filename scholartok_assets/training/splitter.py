@@ -45,7 +45,9 @@ def _classify(text: Bytes, classes: Bytes, kinds: Bytes) -> None:
 
 
 @compiled
-def word_ends(text: Bytes, bounds: NDArray[np.int64], classes: Bytes, group: int, from_right: bool) -> NDArray[np.int64]:
+def word_ends(
+    text: Bytes, bounds: NDArray[np.int64], classes: Bytes, group: int, from_right: bool
+) -> NDArray[np.int64]:
     """`text` holds chunks back to back, between `bounds`. The branches are the pattern's alternatives, in order."""
     kinds = np.empty(len(text), np.uint8)
     _classify(text, classes, kinds)
@@ -61,13 +63,13 @@ def word_ends(text: Bytes, bounds: NDArray[np.int64], classes: Bytes, group: int
                 one, two = text[end] | 0x20, text[end + 1] if end + 1 < stop else 0
                 if one == ord("s") or one == ord("t") or one == ord("m") or one == ord("d"):
                     suffix = 1
-                elif (two | 0x20 == ord("e") and (one == ord("r") or one == ord("v"))) or one == two | 0x20 == ord("l"):
-                    suffix = 2
-                elif text[end] == 0xC5 and two == 0xBF:  # the long s, U+017F, folds to s
+                elif (two | 0x20 == ord("e") and (one == ord("r") or one == ord("v"))) or one == two | 0x20 == ord("l") or (text[end] == 0xC5 and two == 0xBF):
                     suffix = 2
             if suffix:  # 's 't 're 've 'm 'll 'd
                 end += suffix
-            elif kind == LETTER or (following == LETTER and (kind == OTHER or kind == SPACE)):  # letters, after any one mark
+            elif kind == LETTER or (
+                following == LETTER and (kind == OTHER or kind == SPACE)
+            ):  # letters, after any one mark
                 while end < stop and kinds[end] == LETTER:
                     end += 1
             elif kind == NUMBER:  # a whole run of digits, in groups

@@ -18,18 +18,21 @@ from scholartok_assets.training.merger import learn_merges
 from scholartok_assets.training.splitter import NUMBER, character_classes
 
 
-
 def _texts(train: Path, specials: Sequence[str]) -> Iterator[list[str]]:
     """Cut inside every spelling of a special token, so that no merge comes to spell one."""
     inside = re.compile("|".join(f"(?<={re.escape(s[0])})(?={re.escape(s[1:])})" for s in specials))
     for texts in read_texts(train):
-        yield [piece for text in texts for piece in (inside.split(text) if any(s in text for s in specials) else [text])]
+        yield [
+            piece for text in texts for piece in (inside.split(text) if any(s in text for s in specials) else [text])
+        ]
 
 
 def second_stage(first: Merges, train: Path, specials: Sequence[str], wanted: int, settings: Trainer) -> Merges:
     pieces = [token_bytes(token) for token in spellings(first)]
     content = tokenizer_json(first, LOOSE, (), len(pieces))
-    tokens = with_encoder(content, lambda encoder: Tokens.joined([encoder.encode(texts) for texts in _texts(train, specials)]))
+    tokens = with_encoder(
+        content, lambda encoder: Tokens.joined([encoder.encode(texts) for texts in _texts(train, specials)])
+    )
 
     classes = character_classes()
     number = np.array([any(classes[ord(c)] == NUMBER for c in piece.decode(errors="ignore")) for piece in pieces])

@@ -36,7 +36,9 @@ class Words(NamedTuple):
 
 
 @compiled
-def _tally(text: Bytes, ends: Integers, counts: Integers, slots: NDArray[np.int32], entries: Integers, arena: Bytes, used: int) -> int:
+def _tally(
+    text: Bytes, ends: Integers, counts: Integers, slots: NDArray[np.int32], entries: Integers, arena: Bytes, used: int
+) -> int:
     """Add words to an open-addressing table whose entries count from 1. Without `counts`, each counts once."""
     mask, start = len(slots) - 1, 0
     for word in range(len(ends)):

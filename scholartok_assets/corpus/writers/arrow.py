@@ -20,7 +20,10 @@ def _features(shard: Shard) -> dict[str, object]:
 
 def write(shard: Shard, folder: Folder) -> None:
     schema = schema_of(shard).with_metadata({"huggingface": json.dumps({"info": {"features": _features(shard)}})})
-    with folder.create(split_folder(shard) / f"data-{shard.numbered}.arrow") as file, pa.ipc.new_stream(file, schema) as writer:
+    with (
+        folder.create(split_folder(shard) / f"data-{shard.numbered}.arrow") as file,
+        pa.ipc.new_stream(file, schema) as writer,
+    ):
         for batch in record_batches(shard):
             writer.write_batch(batch)
 
@@ -30,7 +33,12 @@ def finish(shards: Sequence[Shard], folder: Folder) -> None:
     dataset = slugs([plan.title])[plan.title]
     for name, splits in by_vocabulary_and_split(shards).items():
         sizes = {
-            split: {"name": split, **split_size(own), "shard_lengths": [len(shard.rows) for shard in own], "dataset_name": dataset}
+            split: {
+                "name": split,
+                **split_size(own),
+                "shard_lengths": [len(shard.rows) for shard in own],
+                "dataset_name": dataset,
+            }
             for split, own in splits.items()
         }
         total = sum(split_size(own)["num_bytes"] for own in splits.values())

@@ -52,7 +52,11 @@ def write_megatron(shard: Shard, folder: Folder) -> None:
     width, code = (2, 8) if shard.dtype == "uint16" else (4, 4)  # Megatron reads wider ids as int32
     with folder.create(f"{prefix}.idx") as file:
         file.write(b"MMIDIDX\0\0" + struct.pack("<QBQQ", 1, code, len(lengths), len(lengths) + 1))
-        for array in (lengths.astype("<i4"), offsets_of(lengths)[:-1] * width, np.arange(len(lengths) + 1, dtype="<i8")):
+        for array in (
+            lengths.astype("<i4"),
+            offsets_of(lengths)[:-1] * width,
+            np.arange(len(lengths) + 1, dtype="<i8"),
+        ):
             file.write(array.data)
 
 

@@ -38,7 +38,9 @@ def write(shard: Shard, folder: Folder) -> None:
         for batch in shard.batches():
             for ids, uid, own_name in zip(batch.tokens.rows(), batch.uids.tolist(), batch.names, strict=True):
                 name, array = (own_name or str(uid)).encode(), _shape(len(ids)) + ids.tobytes()
-                sizes.append(file.write(struct.pack("<II", len(name), len(array)) + name + array + struct.pack("<q", len(ids))))
+                sizes.append(
+                    file.write(struct.pack("<II", len(name), len(array)) + name + array + struct.pack("<q", len(ids)))
+                )
         file.seek(0)
         file.write(np.array([len(sizes), *(offsets_of(sizes) + table_end + len(config))], "<u4").data)
 

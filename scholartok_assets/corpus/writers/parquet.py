@@ -26,7 +26,9 @@ def write(shard: Shard, folder: Folder) -> None:
     # zstd without a dictionary takes 1.3 bytes a token, where the default takes 1.8.
     with (
         folder.create(_name(shard)) as file,
-        pq.ParquetWriter(file, schema_of(shard), compression="zstd", use_dictionary=False, write_statistics=False) as writer,
+        pq.ParquetWriter(
+            file, schema_of(shard), compression="zstd", use_dictionary=False, write_statistics=False
+        ) as writer,
     ):
         for batch in record_batches(shard):
             writer.write_batch(batch)
@@ -35,7 +37,11 @@ def write(shard: Shard, folder: Folder) -> None:
 def _rows_are(shard: Shard) -> str:
     if shard.output.pack:
         return f"Each row is {shard.output.pack:,} tokens of a stream in which every document is followed by EOS."
-    marks = [name for name, mark in zip(("BOS", "EOS"), delimiters(shard.output, shard.vocabulary), strict=True) if mark is not None]
+    marks = [
+        name
+        for name, mark in zip(("BOS", "EOS"), delimiters(shard.output, shard.vocabulary), strict=True)
+        if mark is not None
+    ]
     return f"Each row is one document, with {' and '.join(marks) or 'no BOS or EOS'} added. A `uid` is the same document in every config."
 
 
@@ -63,7 +69,11 @@ def finish(shards: Sequence[Shard], folder: Folder) -> None:
         })  # fmt: skip
         for split, members in splits.items():
             tokens = sum(len(shard.tokens) for shard in members)
-            table.append((name, f"{own[0].vocabulary.size:,}", split, f"{sizes[split]['num_examples']:,}", f"{tokens:,}"))
+            table.append(
+                (name, f"{own[0].vocabulary.size:,}", split, f"{sizes[split]['num_examples']:,}", f"{tokens:,}")
+            )
     front = yaml.safe_dump({"dataset_info": infos, "configs": configs}, sort_keys=False)
     body = markdown_table(("Config", "Vocabulary", "Split", "Rows", "Tokens"), table)
-    folder.write_text("README.md", f"---\n{front}---\n\n# {markdown(folder.scratch.plan.title)}\n\n{_rows_are(shards[0])}\n\n{body}\n")
+    folder.write_text(
+        "README.md", f"---\n{front}---\n\n# {markdown(folder.scratch.plan.title)}\n\n{_rows_are(shards[0])}\n\n{body}\n"
+    )

@@ -20,7 +20,11 @@ from scholartok_assets.sources.readers.plain import text_rows
 from scholartok_assets.sources.readers.rows import FormatError, Row
 from scholartok_assets.sources.readers.streams import Peeked, as_utf8, decompressed
 
-_OTHER_FILES = {b"PK\x03\x04": "a zip archive or an Office file", b"%PDF-": "a PDF", b"\xd0\xcf\x11\xe0": "an Office file"}
+_OTHER_FILES = {
+    b"PK\x03\x04": "a zip archive or an Office file",
+    b"%PDF-": "a PDF",
+    b"\xd0\xcf\x11\xe0": "an Office file",
+}
 
 
 def _rows(file: File, raw: io.RawIOBase, reading: Reading, columns: Sequence[str], seed: int | None) -> Iterator[Row]:
@@ -44,11 +48,17 @@ def _rows(file: File, raw: io.RawIOBase, reading: Reading, columns: Sequence[str
     if stream.head.startswith(b"PAR1") or stream.head[257:262] == b"ustar":
         raise FormatError("this is a tar archive or a compressed Parquet file. Unpack it first")
     page = re.match(rb"\s*<(!doctype html|html|\?xml|head)", stream.head, re.IGNORECASE)
-    if page and (kind != "text" or COMPRESSED.search(file.name)) and not re.search(r"\.(x?html?|xml)\b", file.name.lower()):
+    if (
+        page
+        and (kind != "text" or COMPRESSED.search(file.name))
+        and not re.search(r"\.(x?html?|xml)\b", file.name.lower())
+    ):
         raise FormatError("this is an HTML page, probably a server's error, not the data. Download the file again")
     for magic, what in _OTHER_FILES.items():
         if stream.head.startswith(magic):
-            raise FormatError(f"this is {what}. Unpack it or save it as text, CSV or JSON Lines, or leave it out of `files`")
+            raise FormatError(
+                f"this is {what}. Unpack it or save it as text, CSV or JSON Lines, or leave it out of `files`"
+            )
     stream = as_utf8(stream, reading.encoding)
     if kind == "text":
         return text_rows(stream, file.name, docstrings=reading.docstrings)
@@ -57,11 +67,15 @@ def _rows(file: File, raw: io.RawIOBase, reading: Reading, columns: Sequence[str
     if kind in ("csv", "tsv"):
         return delimited_rows(stream, columns, "\t" if kind == "tsv" else ",")
     if kind:
-        raise FormatError(f"this is not {kind.title()}: it begins with {stream.head[:16]!r}. Write it again, or set `format`")
+        raise FormatError(
+            f"this is not {kind.title()}: it begins with {stream.head[:16]!r}. Write it again, or set `format`"
+        )
     return text_rows(stream, file.name, docstrings=False)
 
 
-def read_rows(file: File, raw: io.RawIOBase, reading: Reading, columns: Sequence[str], seed: int | None) -> Iterator[Row]:
+def read_rows(
+    file: File, raw: io.RawIOBase, reading: Reading, columns: Sequence[str], seed: int | None
+) -> Iterator[Row]:
     """The file's rows, with at least those of `columns` that it has. A seed shuffles its row groups, if it has any."""
     count = 0
     try:

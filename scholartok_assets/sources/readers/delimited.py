@@ -25,7 +25,10 @@ def _find_header(top: list[str], columns: Sequence[str], usual: str) -> tuple[in
     wanted = set(map(plain_key, columns))
     delimiters = list(dict.fromkeys([usual, ",", ";", "\t", "|"]))
     for index, line in enumerate(top):
-        hits = {d: len(wanted & set(map(plain_key, next(csv.reader([line], delimiter=d, skipinitialspace=True), [])))) for d in delimiters}
+        hits = {
+            d: len(wanted & set(map(plain_key, next(csv.reader([line], delimiter=d, skipinitialspace=True), []))))
+            for d in delimiters
+        }
         if any(hits.values()):
             return index, max(delimiters, key=hits.__getitem__)
     index = next((index for index, line in enumerate(top) if line.strip()), 0)
@@ -48,7 +51,9 @@ def delimited_rows(stream: Peeked, columns: Sequence[str], usual: str) -> Iterat
         line = above + reader.line_num + 1
         for cells in reader:
             if any(cells[len(header) :]):
-                yield BadRow(f"line {line} has {len(cells)} cells under {len(header)} headings; quote cells that hold {delimiter!r}")
+                yield BadRow(
+                    f"line {line} has {len(cells)} cells under {len(header)} headings; quote cells that hold {delimiter!r}"
+                )
             elif any(cells) and cells != header and cells != ["\x1a"]:
                 yield dict(zip(header, cells, strict=False))
             line = above + reader.line_num + 1

@@ -20,7 +20,11 @@ def looks_like_json(head: bytes) -> bool:
 
 
 def _record(value: object, line: int) -> Row:
-    return value if isinstance(value, dict) else BadRow(f'line {line} holds {value!r:.40}, not a record like {{"text": …}}')
+    return (
+        value
+        if isinstance(value, dict)
+        else BadRow(f'line {line} holds {value!r:.40}, not a record like {{"text": …}}')
+    )
 
 
 def _by_line(stream: Peeked) -> Iterator[Row]:
@@ -33,7 +37,9 @@ def _by_line(stream: Peeked) -> Iterator[Row]:
                 try:
                     yield _record(json.loads(text), number)
                 except (ValueError, RecursionError) as error:
-                    yield BadRow(f"line {number} is not JSON ({getattr(error, 'msg', 'nested too deeply')}): {text[:40]!r}")
+                    yield BadRow(
+                        f"line {number} is not JSON ({getattr(error, 'msg', 'nested too deeply')}): {text[:40]!r}"
+                    )
 
 
 def _by_value(stream: Peeked) -> Iterator[Row]:
@@ -56,7 +62,9 @@ def _by_value(stream: Peeked) -> Iterator[Row]:
         except json.JSONDecodeError as error:
             if ended or (error.pos < len(buffer) - 16 and not error.msg.startswith("Unterminated")):
                 line += buffer.count("\n", at, error.pos)
-                raise FormatError(f"line {line} is not JSON ({error.msg}). Correct it, or write the file again") from None
+                raise FormatError(
+                    f"line {line} is not JSON ({error.msg}). Correct it, or write the file again"
+                ) from None
             if len(buffer) - at > rows.LONGEST_ROW:
                 raise rows.too_long(f"the record at line {line}") from None
             more = text.read(max(BLOCK, min(len(buffer) - at, rows.LONGEST_ROW // 4)))

@@ -21,7 +21,9 @@ class FormatError(Exception):
 
 
 def too_long(where: str) -> FormatError:
-    return FormatError(f"{where} is longer than {LONGEST_ROW >> 20} MiB, the limit for one row. Split it into documents")
+    return FormatError(
+        f"{where} is longer than {LONGEST_ROW >> 20} MiB, the limit for one row. Split it into documents"
+    )
 
 
 def plain_key(key: object) -> str:

@@ -60,7 +60,7 @@ def decompressed(stream: Peeked) -> Peeked:
         elif re.match(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18", stream.head):
             stream = Peeked(pa.CompressedInputStream(pa.PythonFile(stream, "r"), "zstd"))
         elif stream.head.startswith(b"\xfd7zXZ\x00"):
-            stream = Peeked(lzma.LZMAFile(stream))  # type: ignore[arg-type]
+            stream = Peeked(lzma.LZMAFile(stream))  # type: ignore[arg-type]  # noqa: SIM115
         elif re.match(rb"BZh[1-9](1AY&SY|\x17rE8P)", stream.head):
             stream = Peeked(bz2.BZ2File(stream))
     return Peeked(stream) if len(stream.head) < HEAD else stream
@@ -73,7 +73,9 @@ def as_utf8(stream: Peeked, stated: str | None) -> Peeked:
         return Peeked(_Transcoded(stream, encoding))
     if re.match(rb"([\t-~]\x00){8}|(\x00[\t-~]){8}", stream.head):
         order = "le" if stream.head[0] else "be"
-        raise rows.FormatError(f"the text is UTF-16 with no byte-order mark. Save it as UTF-8, or set `encoding: utf-16-{order}`")
+        raise rows.FormatError(
+            f"the text is UTF-16 with no byte-order mark. Save it as UTF-8, or set `encoding: utf-16-{order}`"
+        )
     return stream
 
 
