@@ -1,9 +1,12 @@
 """The command line: one file for each command, which imports what is heavy only when it runs."""
 
+import atexit
 import gc
 import logging
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import typer
 
@@ -30,6 +33,17 @@ class _Progress(logging.Handler):
         print(printable(record.getMessage()), file=sys.stderr, flush=True)
 
 
+@contextmanager
+def report_errors() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if not (known := explain(error)):
+            raise
+        print(printable(str(known)), file=sys.stderr)
+        sys.exit(known.exit_status)
+
+
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # nothing here multiplies matrices, and its idle threads spin
     gc.set_threshold(50_000)  # imports make many objects and no garbage
@@ -37,12 +51,6 @@ def main() -> None:
     log.setLevel(logging.INFO)
     log.addHandler(_Progress())
     log.propagate = False
-    try:
+    atexit.register(gc.freeze)  # spares the interpreter a last collection of everything that Dagster loaded
+    with report_errors():
         app(prog_name="scholartok")
-    except Exception as error:
-        if not (known := explain(error)):
-            raise
-        print(printable(str(known)), file=sys.stderr)
-        sys.exit(known.exit_status)
-    finally:
-        gc.freeze()  # spares the interpreter a last collection of everything that Dagster loaded

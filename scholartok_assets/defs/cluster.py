@@ -43,7 +43,6 @@ def celery_executor() -> dg.ExecutorDefinition:
 
     # By name, so that a password in the address stays out of the run's stored config.
     return executor.configured(  # type: ignore[no-any-return]
-
         {"broker": {"env": BROKER}, "backend": {"env": BROKER}, "config_source": celery_settings()}
     )
 

@@ -78,7 +78,9 @@ def cluster_job(recipe: str, home: str) -> dg.JobDefinition:
 def materialize_on_cluster(release: Path, home: Home) -> Path:
     """The release's corpus, by the release's own recipe, which every worker finds in the shared home."""
     recipe = release / "recipe.json"
-    job = dg.build_reconstructable_job(__name__, cluster_job.__name__, reconstructable_kwargs={"recipe": str(recipe), "home": str(home.root)})
+    job = dg.build_reconstructable_job(
+        __name__, cluster_job.__name__, reconstructable_kwargs={"recipe": str(recipe), "home": str(home.root)}
+    )
     log.info("Handing the corpus to the Celery workers; `scholartok ui` shows each file's progress")
     with open_instance(home) as instance, dg.execute_job(job, instance, run_config=_QUIET) as result:
         if not result.success:

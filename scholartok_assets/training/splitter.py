@@ -63,7 +63,11 @@ def word_ends(
                 one, two = text[end] | 0x20, text[end + 1] if end + 1 < stop else 0
                 if one == ord("s") or one == ord("t") or one == ord("m") or one == ord("d"):
                     suffix = 1
-                elif (two | 0x20 == ord("e") and (one == ord("r") or one == ord("v"))) or one == two | 0x20 == ord("l") or (text[end] == 0xC5 and two == 0xBF):
+                elif (
+                    (two | 0x20 == ord("e") and (one == ord("r") or one == ord("v")))
+                    or one == two | 0x20 == ord("l")
+                    or (text[end] == 0xC5 and two == 0xBF)
+                ):
                     suffix = 2
             if suffix:  # 's 't 're 've 'm 'll 'd
                 end += suffix

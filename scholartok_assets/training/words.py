@@ -9,7 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from scholartok_assets.arrays import utf8_buffers
-from scholartok_assets.compiled import compiled
+from scholartok_assets.compiled import compiled, inlined
 from scholartok_assets.training.bytelevel import Digits
 from scholartok_assets.training.splitter import Bytes, character_classes, word_ends
 
@@ -17,6 +17,8 @@ Integers = NDArray[np.int64]
 _MIX = np.int64(0x2545F4914F6CDD1D)
 _LONG = np.int64(-1 << 63)
 _KEY, _COUNT, _END = 0, 1, 2
+_PADDING = 16
+_STEP = 16_384
 
 
 class Words(NamedTuple):
@@ -35,22 +37,27 @@ class Words(NamedTuple):
             return cls(*arrays.values())
 
 
+@inlined
+def _head(eight: int, length: int) -> int:
+    """Of eight bytes in one number, the first `length`."""
+    return eight if length >= 8 else eight & (1 << 8 * length) - 1
+
+
 @compiled
 def _tally(
-    text: Bytes, ends: Integers, counts: Integers, slots: NDArray[np.int32], entries: Integers, arena: Bytes, used: int
-) -> int:
+    text: Integers, start: int, ends: Integers, counts: Integers, slots: NDArray[np.int32], entries: Integers, arena: Integers, used: int
+) -> int:  # fmt: skip
     """Add words to an open-addressing table whose entries count from 1. Without `counts`, each counts once."""
-    mask, start = len(slots) - 1, 0
+    mask = len(slots) - 1
     for word in range(len(ends)):
         end = ends[word]
         # A word of up to seven bytes is its own key, and needs no comparing; longer words have negative keys.
-        key = 1
         if end - start < 8:
-            for at in range(start, end):
-                key = key << 8 | text[at]
+            key = _head(text[start], end - start) | end - start << 56
         else:
-            for at in range(start, end):
-                key = (key + text[at]) * _MIX
+            key = end - start
+            for at in range(start, end, 8):
+                key = (key ^ key >> 32 ^ _head(text[at], end - at)) * _MIX
             key |= _LONG
         slot = (key ^ key >> 29) * _MIX >> 32 & mask
         entry = np.int64(slots[slot])
@@ -58,31 +65,36 @@ def _tally(
             if entries[entry, _KEY] == key:
                 if key > 0:
                     break
-                stored, at = entries[entry - 1, _END], start
-                if entries[entry, _END] - stored == end - start:
-                    while at < end and arena[stored + at - start] == text[at]:
-                        at += 1
-                if at == end:
+                shift, at = entries[entry - 1, _END] - start, start
+                if entries[entry, _END] == end + shift:
+                    while at < end and not _head(arena[at + shift] ^ text[at], end - at):
+                        at += 8
+                if at >= end:
                     break
             slot = slot + 1 & mask
             entry = slots[slot]
         if not entry:
-            stored = entries[used, _END]
-            for at in range(start, end):
-                arena[stored + at - start] = text[at]
+            shift = entries[used, _END] - start
+            for at in range(start, end, 8):
+                arena[at + shift] = text[at]
             used += 1
             slots[slot] = entry = used
-            entries[entry, _KEY], entries[entry, _END] = key, stored + end - start
+            entries[entry, _KEY], entries[entry, _END] = key, end + shift
         entries[entry, _COUNT] += counts[word] if len(counts) else 1
         start = end
     return used
+
+
+def _eights(padded: Bytes) -> Integers:
+    """A view in which item n is the eight bytes from byte n on, so that a word is read in one step."""
+    return np.ndarray(len(padded) - 7, "<i8", padded, strides=(1,))
 
 
 class _Table:
     def __init__(self, entries: int, size: int) -> None:
         self.slots = np.zeros(1 << entries.bit_length() + 1, np.int32)
         self.entries = np.zeros((entries + 1, 3), np.int64)
-        self.arena = np.empty(size, np.uint8)
+        self.arena = np.empty(size + _PADDING, np.uint8)
         self.used = 0
 
     def words(self) -> Words:
@@ -90,14 +102,17 @@ class _Table:
         return Words(self.arena[: self.entries[self.used, _END]].copy(), found[:, _END].copy(), found[:, _COUNT].copy())
 
     def plus(self, words: Words) -> "_Table":
-        """This table with the words added, or a larger one if they might not fit."""
-        entries, size = self.used + len(words.ends), int(self.entries[self.used, _END]) + len(words.text)
-        if entries >= len(self.entries) or size > len(self.arena):
-            return _Table(entries * 3 // 2 + 1, size * 2).plus(self.words()).plus(words)
-        text = words.text.view()
-        text.flags.writeable = False  # like Arrow's buffers, so that one compiled version serves
-        self.used = _tally(text, words.ends, words.counts, self.slots, self.entries, self.arena, self.used)
-        return self
+        """This table with the words added, or a larger one. It grows in small steps, to stay within the cache."""
+        table, start = self, 0
+        text = _eights(np.concatenate([words.text, np.zeros(_PADDING, np.uint8)]))
+        for first in range(0, len(words.ends), _STEP):
+            ends, counts = words.ends[first : first + _STEP], words.counts[first : first + _STEP]
+            entries, size = table.used + len(ends), int(table.entries[table.used, _END] + ends[-1] - start)
+            if entries >= len(table.entries) or size + _PADDING > len(table.arena):
+                table = _Table(2 * entries, 4 * size).plus(table.words())
+            table.used = _tally(text, start, ends, counts, table.slots, table.entries, _eights(table.arena), table.used)
+            start = int(ends[-1])
+        return table
 
 
 def add_up(parts: Iterable[Words]) -> Words:

@@ -1,0 +1,40 @@
+import pytest
+
+from scholartok_assets import Release
+from scholartok_tests.support.text import packed, records
+
+HARD = ["a<|eos|>b", "\0 e\u0301 \U0010ffff", " leading", "x" * 70_000]
+
+
+@pytest.fixture(scope="session")
+def inputs(tmp_path_factory, release):
+    """A folder of three files, and each document's ids in input order."""
+    folder, texts = tmp_path_factory.mktemp("inputs"), []
+    for name in "abc":
+        rows = records(name, 150) + [{"text": text} for text in HARD]
+        (folder / f"{name}.json.gz").write_bytes(packed([*rows, {"text": None}]))
+        texts += [row["text"] for row in rows]
+    frozen = Release.open(release)
+    ids = list(map(frozen.encode, texts))
+    assert list(map(frozen.decode, ids)) == texts
+    return folder, ids
+
+
+@pytest.fixture
+def tokenize(cli, inputs, release, tmp_path):
+    def run(*options, out="out", source=inputs[0], tokenizer=release, workers=1, status=0):
+        arguments = [
+            source,
+            "--tokenizer",
+            tokenizer,
+            "--out",
+            tmp_path / out,
+            "--workers",
+            workers,
+            "--shard-tokens",
+            60_000,
+        ]
+        printed = cli("tokenize", *arguments, *options, status=status)
+        return printed.err if status else tmp_path / out
+
+    return run

@@ -1,0 +1,157 @@
+import os
+import random
+import shutil
+import signal
+import subprocess
+
+import pytest
+
+from scholartok_assets.corpus import assemble, encode
+from scholartok_assets.corpus.scratch import Scratch
+from scholartok_assets.encoding import Encoder, Tokens
+from scholartok_tests.support.running import COMMAND, read, scholartok, tree, wait_for
+from scholartok_tests.support.text import packed, records
+
+STATISTICS = "overall_tokenization_stats.json"
+
+
+def shards(out):
+    return tree(out, but=[STATISTICS])
+
+
+def resumes(out):
+    return [(subset["skipped"], subset["resumed_from"]) for subset in read(out / STATISTICS)["subset_stats"].values()]
+
+
+class KilledError(Exception):
+    pass
+
+
+def die_at(monkeypatch, module, call):
+    """Fail at the nth record of progress, and at every one after it."""
+    honest, calls = module.write_json, []
+
+    def write(*arguments, **options):
+        calls.append(None)
+        if len(calls) >= call:
+            raise KilledError
+        honest(*arguments, **options)
+
+    monkeypatch.setattr(module, "write_json", write)
+    return lambda: monkeypatch.setattr(module, "write_json", honest)
+
+
+def test_the_statistics_add_up_and_a_rerun_skips_all(tokenize, inputs, cli):
+    out = tokenize()
+    first = read(out / STATISTICS)
+    assert (first["total_tokens"], first["total_samples"]) == (sum(map(len, inputs[1])), len(inputs[1]))
+    assert sum(s["output_size"] for s in first["subset_stats"].values()) == sum(
+        p.stat().st_size for p in out.rglob("*.parquet")
+    )
+    assert first["subset_stats"]["a"]["dropped"] == {"no_text": 1}
+    assert resumes(out) == [(False, 0)] * 3
+    assert resumes(tokenize()) == [(True, 154)] * 3
+    assert "match the manifest" in cli("verify", out).out
+    next(out.rglob("*.parquet")).write_bytes(b"")
+    assert "has changed" in cli("verify", out, status=2).err
+
+
+def test_workers_change_nothing(tokenize):
+    assert shards(tokenize("--pack", 512, workers=2)) == shards(tokenize("--pack", 512, out="one"))
+
+
+def test_a_resume_goes_on_within_a_file_and_says_so(tokenize, monkeypatch, tmp_path):
+    revive = die_at(monkeypatch, encode, 4)
+    with pytest.raises(KilledError):
+        tokenize()
+    scratch = Scratch(tmp_path / "out")
+    done = [
+        (parts[-1].last, parts[-1].documents) if parts else (False, 0)
+        for parts in map(scratch.parts, scratch.plan.subsets)
+    ]
+    revive()
+    assert resumes(tokenize()) == done
+    assert any(0 < documents < 154 for _, documents in done)
+    assert shards(tmp_path / "out") == shards(tokenize(out="calm"))
+
+
+@pytest.mark.parametrize("name", ["parquet", "nanogpt", "mds"])
+def test_assembly_frees_scratch_as_it_goes_and_resumes(tokenize, monkeypatch, tmp_path, name):
+    revive = die_at(monkeypatch, assemble, 5)
+    with pytest.raises(KilledError):
+        tokenize("--format", name)
+    left = [len(list((tmp_path / "out/.unfinished").glob(f"parts-*/*.{ending}"))) for ending in ("arrow", "json")]
+    assert 0 < left[0] < left[1]
+    revive()
+    assert shards(tokenize("--format", name)) == shards(tokenize("--format", name, out="calm"))
+
+
+def test_a_bad_file_is_named_the_rest_is_kept_and_nothing_is_mixed(tokenize, inputs, release, tmp_path):
+    source = shutil.copytree(inputs[0], tmp_path / "in")
+    (source / "b.json.gz").write_bytes((inputs[0] / "b.json.gz").read_bytes()[:-99])
+    assert "b.json.gz: the file is truncated" in tokenize(source=source, status=2)
+    assert "never mixed" in tokenize("--add-eos", source=source, status=2)
+    assert "never mixed" in tokenize(source=source, tokenizer=release / "candidates/superword-1000", status=2)
+    shutil.copy(inputs[0] / "b.json.gz", source)
+    assert resumes(tokenize(source=source)) == [(True, 154), (False, 0), (True, 154)]
+    (source / "b.json.gz").write_bytes(packed(records("other", 3)))
+    assert "other input files" in tokenize(source=source, status=2)
+
+
+def test_a_wrong_field_can_be_corrected_and_other_folders_are_left_alone(tokenize, tmp_path, inputs):
+    assert "Its fields are" in tokenize("--text-field", "body", status=2)
+    assert (tokenize() / "manifest.json").exists()
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine/README.md").write_text("mine")
+    assert "already holds other files" in tokenize(out="mine", status=2)
+    assert "inside an input" in tokenize(out=inputs[0] / "out", status=2)
+
+
+def test_a_task_that_outlives_the_run_changes_nothing(tokenize):
+    before = tree(out := tokenize())
+    encode.encode_subset(Scratch(out), 0, float("inf"))
+    assert tree(out) == before
+
+
+def test_a_fast_encoder_that_goes_wrong_late_is_caught_and_all_its_work_redone(tokenize, monkeypatch, caplog):
+    calm, honest, calls = tokenize(out="calm"), Encoder._run, []
+
+    def drifting(fast, texts):
+        calls.append(None)
+        tokens = honest(fast, texts)
+        return Tokens(tokens.ids + (len(calls) > 5), tokens.offsets)
+
+    monkeypatch.setattr(Encoder, "_run", staticmethod(drifting))
+    out = tokenize()
+    assert tree(out / "default") == tree(calm / "default")
+    assert [read(folder / "manifest.json")["encoders"]["default"] for folder in (calm, out)] == [
+        "fastokens",
+        "tokenizers",
+    ]
+    assert "was encoded by tokenizers" in caplog.text
+
+
+def test_hub_files_are_tokenized_like_local_ones(tokenize, inputs, hub):
+    hub.publish("o/r", {f"data/{path.name}": path.read_bytes() for path in inputs[0].iterdir()})
+    hub.fault = lambda number, _: "cut" if number % 3 == 0 else None
+    assert tree(tokenize(source="hf://datasets/o/r/data/*.gz") / "default") == tree(tokenize(out="local") / "default")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("options", [["--pack", "512", "--shuffle-seed", "3"], ["--format", "nanogpt"]])
+def test_ten_kills_change_nothing(release, tmp_path, options):
+    (tmp_path / "in").mkdir()
+    for name in "abc":
+        (tmp_path / f"in/{name}.json.gz").write_bytes(packed(records(name, 1500) * 8))
+    arguments = ["tokenize", tmp_path / "in", "--tokenizer", release, "--shard-tokens", "100000", *options, "--out"]
+    scholartok(*arguments, tmp_path / "calm", "--workers", 1)
+    work, draw = tmp_path / "out/.unfinished", random.Random(0)
+    for pattern in ["parts-*/*.json"] * 5 + ["receipt-*"] * 5:
+        moment = len(list(work.glob(pattern))) + draw.randint(1, 12)
+        with subprocess.Popen(
+            [*COMMAND, *map(str, arguments), tmp_path / "out", "--workers", str(draw.randint(1, 3))]
+        ) as process:
+            wait_for(lambda: len(list(work.glob(pattern))) >= moment, pause=0.002)  # noqa: B023
+            os.kill(process.pid, signal.SIGKILL)
+    scholartok(*arguments, tmp_path / "out")
+    assert shards(tmp_path / "out") == shards(tmp_path / "calm")

@@ -1,0 +1,152 @@
+"""Real Dagster runs, with a real MLflow store."""
+
+import random
+import signal
+import subprocess
+import time
+
+import dagster as dg
+import pytest
+from mlflow import MlflowClient
+
+from scholartok_assets import build_definitions
+from scholartok_assets.pipeline import build as build_module
+from scholartok_tests.support.running import COMMAND, read, scholartok, tree
+from scholartok_tests.support.text import write_recipe
+
+
+def mlflow_runs(home):
+    client = MlflowClient(f"sqlite:///{home}/mlflow/mlflow.db")
+    return client, client.search_runs([client.get_experiment_by_name("small").experiment_id])
+
+
+@pytest.fixture(scope="module")
+def ran(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("a home with spaces")
+    write_recipe(folder)
+    recipe = write_recipe(folder, [{"name": "café notes", "path": "a.jsonl"}, {"name": "web-text", "path": "b.jsonl"}])
+    first_two = [
+        subprocess.Popen([*COMMAND, "run", recipe], cwd=folder, stdout=subprocess.PIPE, text=True) for _ in range(2)
+    ]
+    printed = [process.communicate()[0] for process in first_two]
+    assert [process.returncode for process in first_two] == [0, 0]
+    return recipe, folder / "data", printed[0]
+
+
+def test_two_runs_at_once_in_a_new_home_share_one_release_and_its_mlflow_runs(ran):
+    recipe, home, printed = ran
+    assert "1000 is selected" in printed
+    assert len(list((home / "releases/small").iterdir())) == 3
+    assert [run.info.status for run in mlflow_runs(home)[1]] == ["FINISHED"] * 3
+    assert not (recipe.parent / "mlruns").exists()
+
+
+def test_mlflow_has_the_releases_figures_files_and_links(ran):
+    _, home, _ = ran
+    release, (client, runs) = home / "releases/small/current", mlflow_runs(home)
+    by_name = {
+        run.data.params.get("tokenizer_name"): run for run in runs if run.data.tags["release"] == release.resolve().name
+    }
+    parent, larger = by_name[None], by_name["1200"]
+    measured, comparison = (
+        read(release / "evaluation.json")["candidates"]["1200"],
+        read(release / "selection.json")["comparisons"][0],
+    )
+    assert larger.data.tags["mlflow.parentRunId"] == parent.info.run_id
+    assert all(larger.data.metrics[name] == value for name, value in measured.items() if isinstance(value, int | float))
+    assert larger.data.metrics["sources.cafe_notes.tokens"] == measured["sources"]["café notes"]["tokens"]
+    assert larger.data.metrics["comparison.saving_interval_percent.low"] == comparison["saving_interval_percent"][0]
+    evidence = read(release / "evidence.json")
+    assert larger.data.metrics["cost.flops_per_byte"] == evidence["cost"]["1200"]["flops_per_byte"]
+    curve = client.get_metric_history(parent.info.run_id, "tokens_by_vocab_size")
+    assert [(m.step, m.value) for m in curve] == [(point["at"], point["tokens"]) for point in evidence["by_vocab_size"]]
+    assert (
+        parent.data.params["sources.web-text.revision"]
+        == read(release / "manifest.json")["sources"]["web-text"]["revision"]
+    )
+    assert {"recipe.json", "report.html", "tokenizer.json"} <= {
+        file.path for file in client.list_artifacts(parent.info.run_id)
+    }
+    with dg.DagsterInstance.from_config(str(home / "dagster")) as instance:
+        assert instance.get_run_by_id(parent.data.tags["dagster.run_id"]).is_success
+        assert not instance.telemetry_enabled
+        records = instance.fetch_materializations(dg.AssetKey(["small", "vocab", "1200"]), 1, ascending=True).records
+    assert records[0].asset_materialization.metadata["MLflow run"].url.endswith(larger.info.run_id)
+
+
+def test_a_sweep_of_three_sizes_by_two_training_sizes_makes_two_fits_and_moves_no_link(ran):
+    recipe, home, _ = ran
+    links = [(home / "releases/small" / name).resolve() for name in ("current", "latest")]
+    fits, runs = len(list(home.glob("store/fit-*"))), len(mlflow_runs(home)[1])
+    printed = scholartok(
+        "run", recipe, "--home", home, "--set", "vocab_sizes=400,500,600", "--set", "training_utf8_bytes=100kB,200kB"
+    ).stdout
+    assert printed.count("vocab_sizes=") == 6
+    assert len(list(home.glob("store/fit-*"))) == fits + 2
+    new = mlflow_runs(home)[1][:-runs]
+    assert len(new) == 12
+    assert len({(run.data.params["vocab_sizes"], run.data.params["training_utf8_bytes"]) for run in new}) == 6
+    assert [(home / "releases/small" / name).resolve() for name in ("current", "latest")] == links
+
+
+def execute(ran, selection=None, **overrides):
+    recipe, home, _ = ran
+    job = build_definitions(recipe, home).resolve_job_def("small_release")
+    config = {"resources": {"small_run": {"config": {"overrides": overrides}}}}
+    return job.execute_in_process(config, asset_selection=selection, raise_on_error=False)
+
+
+def test_every_stage_is_an_asset_with_lineage(ran):
+    graph = build_definitions([ran[0], "demo"], ran[1]).resolve_asset_graph()
+
+    def parents(*key):
+        return {"/".join(parent.path[1:]) for parent in graph.get(dg.AssetKey(["small", *key])).parent_keys}
+
+    assert parents("sample", "cafe_notes") == {"source/cafe_notes"}
+    assert parents("mixture") == {"sample/cafe_notes", "sample/web-text"}
+    assert parents("fit") == {"split/train"}
+    assert parents("metric", "1200", "renyi_efficiency") == {"vocab/1200", "split/validation"}
+    assert not graph.has(dg.AssetKey(["small", "corpus"]))
+    assert all(node.description for node in graph.asset_nodes)
+
+
+def test_one_asset_can_be_materialized_alone(ran):
+    result = execute(ran, [dg.AssetKey(["small", "sample", "web-text"])])
+    assert [event.asset_key.path[-1] for event in result.get_asset_materialization_events()] == ["web-text"]
+
+
+def test_the_launchpad_refuses_overrides_that_change_the_graph(ran):
+    (failure,) = execute(ran, vocab_sizes=[500]).get_step_failure_events()
+    assert "would add or remove assets" in failure.step_failure_data.user_failure_data.description
+
+
+def test_a_failed_check_blocks_the_release(ran, monkeypatch):
+    honest, before = build_module.encode_held_out, set((ran[1] / "releases/small").iterdir())
+    monkeypatch.setattr(build_module, "encode_held_out", lambda content, texts, size: honest(content, texts, size + 1))
+    result = execute(ran, validation_utf8_bytes=20_000)
+    assert {check.check_name for check in result.get_asset_check_evaluations() if not check.passed} == {
+        "vocabulary_size"
+    }
+    assert not result.success
+    assert set((ran[1] / "releases/small").iterdir()) == before
+
+
+def test_an_unfillable_quota_exits_2_with_its_figures(ran):
+    failed = scholartok("run", ran[0], "--home", ran[1], "--set", "training_utf8_bytes=9MB", status=2)
+    assert "Source café notes cannot fill its train quota" in failed.stderr
+
+
+@pytest.mark.slow
+def test_killed_at_ten_moments_a_run_resumes_to_the_same_release(tmp_path):
+    recipe, began = write_recipe(tmp_path), time.monotonic()
+    scholartok("run", recipe, "--home", tmp_path / "calm")
+    whole, draw = time.monotonic() - began, random.Random(0)
+    for pair in range(5):
+        home = tmp_path / f"killed-{pair}"
+        for share in (0.95, 0.6):
+            with subprocess.Popen([*COMMAND, "run", recipe, "--home", home]) as process:
+                time.sleep(whole * draw.uniform(0.15, share))
+                process.send_signal(signal.SIGKILL)
+        scholartok("run", recipe, "--home", home)
+        assert tree(home / "releases/small/current") == tree(tmp_path / "calm/releases/small/current")
+        assert [run.info.status for run in mlflow_runs(home)[1]] == ["FINISHED"] * 3

@@ -1,0 +1,95 @@
+import dagster as dg
+import pytest
+
+from scholartok_assets import load_recipe
+from scholartok_assets.home import Home
+from scholartok_assets.pipeline.refresh import look_upstream, remember_sources
+from scholartok_tests.support.running import build, graphql, read, scholartok, ui, wait_for
+from scholartok_tests.support.text import jsonl, packed, records, write_recipe
+
+
+def hub_recipe(hub, folder, **keys):
+    sources = [
+        {"name": name, "repo": f"o/{name}", "revision": hub.publish(f"o/{name}", {"d.json.gz": packed(records(name))})}
+        for name in "ab"
+    ]
+    return write_recipe(folder, sources, **keys)
+
+
+def test_only_a_commit_that_touches_its_files_changes_a_source(hub, tmp_path):
+    recipe, home = load_recipe(hub_recipe(hub, tmp_path)), Home(tmp_path / "home")
+    assert str(look_upstream(recipe, home)) == "No source has changed."
+    hub.publish("o/a", {"README.md": b"new words"})
+    assert "touches none of its files" in str(look_upstream(recipe, home))
+    commit = hub.publish("o/b", {"d.json.gz": packed(records("c"))})
+    for _ in range(2):  # until a refresh has ended well, it is found again
+        upstream = look_upstream(recipe, home)
+        assert (upstream.changed, upstream.revisions) == (["b"], {"a": recipe.sources[0].revision, "b": commit})
+
+
+def test_a_source_out_of_reach_hides_no_change(hub, tmp_path):
+    recipe = load_recipe(hub_recipe(hub, tmp_path))
+    hub.publish("o/b", {"d.json.gz": packed(records("c"))})
+    hub.fault = lambda _, path: 503 if "/o/a/revision" in path else None
+    upstream = look_upstream(recipe, Home(tmp_path / "home"))
+    assert (upstream.changed, upstream.revisions["a"]) == (["b"], recipe.sources[0].revision)
+    assert "Source a could not be looked up" in str(upstream)
+
+
+def test_local_files_are_watched_and_a_missing_folder_keeps_its_sample(tmp_path):
+    first = build(write_recipe(tmp_path), tmp_path / "home")
+    _ = first.data.mixture
+    remember_sources(first.home, first.recipe, first.data.pins, refreshed=False)
+    (tmp_path / "a.jsonl").touch()
+    assert not look_upstream(first.recipe, first.home).changed
+    (tmp_path / "a.jsonl").unlink()
+    (tmp_path / "b.jsonl").write_bytes(jsonl(records("c")))
+    upstream = look_upstream(first.recipe, first.home)
+    again = type(first)(first.recipe, first.home, upstream.revisions).data.mixture
+    assert upstream.changed == ["b"]
+    assert [again.sources[name] == first.data.mixture.sources[name] for name in "ab"] == [True, False]
+
+
+def test_a_refresh_makes_a_release_to_promote_and_leaves_the_pins(hub, tmp_path, cli):
+    recipe, home = hub_recipe(hub, tmp_path), tmp_path / "home"
+    written, links = recipe.read_bytes(), home / "releases/small"
+    scholartok("run", recipe, "--home", home)
+    frozen, commit = (links / "current").resolve(), hub.publish("o/b", {"d.json.gz": packed(records("c"))})
+    hub.sent.clear()
+    printed = scholartok("refresh", recipe, "--home", home).stdout
+    assert set(hub.sent) == {"o/b"}
+    assert "The frozen tokenizer" in printed
+    assert "% of the vocabulary changed" in printed
+    assert read(links / "latest/manifest.json")["sources"]["b"]["revision"] == commit
+    assert (recipe.read_bytes(), (links / "current").resolve()) == (written, frozen)
+    assert "No source has changed" in cli("refresh", recipe, "--home", home).out
+    assert "recipe.json" in cli("promote", "small/latest", "--home", home).out
+    assert load_recipe(links / "current/recipe.json").sources[1].revision == commit
+    assert build(recipe, home).data.pins["b"].revision != commit
+    assert not any(b"hf_secretsecret" in path.read_bytes() for path in home.rglob("*") if path.is_file())
+
+
+@pytest.mark.slow
+def test_the_daemon_makes_one_run_for_a_new_revision_and_none_for_a_readme(hub, tmp_path):
+    recipe, home = hub_recipe(hub, tmp_path, refresh={"cron": "* * * * *"}), tmp_path / "home"
+    scholartok("run", recipe, "--home", home)
+    hub.publish("o/a", {"README.md": b"new words"})
+    selector = 'scheduleSelector: {repositoryLocationName: "scholartok", repositoryName: "__repository__", scheduleName: "small_refresh"}'
+    with ui(recipe, "--home", home) as (dagster, _):
+
+        def ticks():
+            query = f"{{scheduleOrError({selector}) {{... on Schedule {{scheduleState {{status ticks {{status skipReason}}}}}}}}}}"
+            return graphql(dagster, query)["scheduleOrError"].get("scheduleState")
+
+        assert wait_for(ticks)["status"] == "STOPPED"
+        graphql(dagster, f"mutation {{startSchedule({selector}) {{__typename}}}}")
+        wait_for(lambda: any("touches none" in (tick["skipReason"] or "") for tick in ticks()["ticks"]), pause=2)
+        hub.sent.clear()
+        commit = hub.publish("o/b", {"d.json.gz": packed(records("c"))})
+        wait_for(lambda: any(tick["status"] == "SUCCESS" for tick in ticks()["ticks"]), pause=2)
+        wait_for(lambda: "No source has changed" in (ticks()["ticks"][0]["skipReason"] or ""), 200, pause=2)
+    with dg.DagsterInstance.from_config(str(home / "dagster")) as instance:
+        assert [run.is_success for run in instance.get_runs()] == [True, True]
+        sampled = instance.get_latest_materialization_event(dg.AssetKey(["small", "sample", "b"])).asset_materialization
+    assert sampled.tags["dagster/input_data_version/small/source/b"] == commit
+    assert set(hub.sent) == {"o/b"}

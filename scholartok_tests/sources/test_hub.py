@@ -1,0 +1,131 @@
+import io
+import time
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from huggingface_hub import constants
+
+from scholartok_assets.errors import ScholartokError
+from scholartok_assets.sources import hub as client
+from scholartok_assets.sources import remote
+from scholartok_tests.support.running import build, free_port
+from scholartok_tests.support.text import packed, prose, records, write_recipe
+
+
+def as_parquet(rows):
+    out = io.BytesIO()
+    pq.write_table(
+        pa.Table.from_pylist([row | {"unused": prose(row["id"], 400)} for row in rows]), out, row_group_size=40
+    )
+    return out.getvalue()
+
+
+def two_sources(hub, folder, length=400, **keys):
+    lines = hub.publish("o/lines", {f"data/p-{n}.json.gz": packed(records(f"l{n}", length)) for n in range(2)})
+    table = hub.publish("o/table", {f"t-{n}.parquet": as_parquet(records(f"t{n}", length)) for n in range(2)})
+    sources = [
+        {"name": "lines", "repo": "o/lines", "revision": lines, "files": ["data/p-{0..1}.json.gz"]} | keys,
+        {"name": "table", "repo": "o/table", "revision": table, "files": ["*.parquet"]},
+    ]
+    return write_recipe(folder, sources)
+
+
+FAULTS = {
+    "mixed": lambda number, _: [500, "cut", 503, "cut"][number // 3 % 4] if number % 3 == 0 else None,
+    "range ignored": lambda *_: "whole",
+    "stall": lambda number, _: "stall" if number in (2, 9) else None,
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_faulty_hub_gives_the_calm_result(hub, tmp_path, monkeypatch, fault):
+    recipe = two_sources(hub, tmp_path)
+    calm = build(recipe, tmp_path / "calm").data.mixture
+    hub.fault, hub.requests = FAULTS[fault], []
+    monkeypatch.setenv("SCHOLARTOK_HUB_TIMEOUT", "0.3" if fault == "stall" else "20")
+    assert build(recipe, tmp_path / "faulty").data.mixture == calm
+
+
+def test_an_expired_download_link_is_asked_for_again(hub):
+    content = bytes(range(256)) * 1000
+    commit = hub.publish("o/r", {"f": content})
+    hub.fault = lambda number, _: 403 if number == 3 else None
+    with remote.RemoteFile(client.file_url("o/r", commit, "f"), len(content), "f") as file:
+        assert file.readall() == content
+    assert sum(path.startswith("/datasets") for path in hub.requests) == 2
+
+
+def test_a_rate_limit_is_waited_out(hub, monkeypatch):
+    commit, pauses = hub.publish("o/r", {}), []
+    hub.fault = lambda number, _: 429 if number == 1 else None
+    monkeypatch.setattr(client, "time", type("Clock", (), {"sleep": pauses.append, "time": time.time}))
+    assert (client.commit_of("o/r", "main"), pauses) == (commit, [1])
+
+
+def test_a_listing_is_followed_through_its_pages(hub):
+    commit = hub.publish("o/r", {f"d/{n}.txt": b"x" for n in range(12)})
+    assert len(client.list_files("o/r", commit, "d", recursive=False)) == 12
+
+
+def test_a_server_without_ranges_is_refused_for_a_far_seek(hub, tmp_path, monkeypatch):
+    hub.fault = FAULTS["range ignored"]
+    monkeypatch.setattr(remote, "LONGEST_SKIP", 1000)
+    with pytest.raises(ScholartokError, match="ignores Range"):
+        _ = build(two_sources(hub, tmp_path), tmp_path / "home").data.mixture
+
+
+def test_longer_files_cost_no_more_bytes_and_a_rerun_costs_none(hub, tmp_path):
+    fetched = []
+    for length in (300, 3000):
+        recipe = two_sources(hub, tmp_path, length)
+        hub.sent.clear()
+        assert all(build(recipe, tmp_path / "home").data.mixture.checks.values())
+        fetched.append(dict(hub.sent))
+    assert all(fetched[1][repo] < 1.5 * fetched[0][repo] for repo in fetched[0])
+    hub.requests.clear()
+    assert build(recipe, tmp_path / "home").data.mixed.reused
+    assert not hub.requests
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [
+        ({"revision": "f" * 40}, "no such revision"),
+        ({"repo": "o/none"}, "no such dataset"),
+        ({"files": ["data/p-7.json.gz"]}, "has no file data/p-7.json.gz"),
+        ({}, "gated"),
+    ],
+)
+def test_each_refusal_has_its_message_and_keeps_the_other_source(hub, tmp_path, keys, words):
+    hub.gated["o/lines"] = "another token"
+    with pytest.raises(ScholartokError, match=f"Source lines: .*{words}") as refusal:
+        _ = build(two_sources(hub, tmp_path, **keys), tmp_path / "home").data.mixture
+    assert refusal.value.exit_status == 2
+    assert len(list((tmp_path / "home/store").glob("sample-*"))) == 1
+
+
+def test_a_lasting_fault_and_no_network_end_in_their_own_messages(hub, monkeypatch):
+    hub.fault = lambda *_: 503
+    with pytest.raises(ScholartokError, match="failed 9 times"):
+        client.commit_of("o/r", "main")
+    monkeypatch.setattr(constants, "ENDPOINT", f"http://127.0.0.1:{free_port()}")
+    with pytest.raises(ScholartokError, match="Cannot reach the Hub"):
+        client.commit_of("o/r", "main")
+
+
+def test_offline_uses_what_the_home_has_and_asks_for_nothing(hub, tmp_path, monkeypatch):
+    recipe = two_sources(hub, tmp_path, revision="main")
+    first = build(recipe, tmp_path / "home").data.mixture
+    hub.requests.clear()
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    assert build(recipe, tmp_path / "home").data.mixture == first
+    with pytest.raises(ScholartokError, match="HF_HUB_OFFLINE"):
+        _ = build(recipe, tmp_path / "new").data.mixture
+    assert not hub.requests
+
+
+def test_the_token_opens_a_gate_and_stays_with_the_hub(hub, tmp_path):
+    hub.gated["o/lines"] = "hf_secretsecret"
+    assert build(two_sources(hub, tmp_path), tmp_path / "home").data.mixture.sources["lines"].used
+    assert not hub.store_saw_token

@@ -1,0 +1,104 @@
+"""A Hub on loopback, held in memory, whose faults a test chooses."""
+
+import hashlib
+import json
+import threading
+import time
+from collections import Counter
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qs, unquote, urlsplit
+
+PAGE = 5
+
+
+class Hub:
+    """Two servers, as there are really: the Hub redirects to a file store on another origin."""
+
+    def __init__(self):
+        self.commits, self.heads, self.gated = {}, {}, {}
+        self.fault = lambda number, path: None  # a status, "cut", "stall" or "whole" (which ignores Range)
+        self.latency = 0
+        self.requests, self.sent, self.store_saw_token = [], Counter(), False
+        self._servers = [ThreadingHTTPServer(("127.0.0.1", 0), _Handler, bind_and_activate=False) for _ in range(2)]
+        for server in self._servers:
+            server.hub, server.request_queue_size, server.handle_error = self, 128, lambda *_: None
+            server.server_bind()
+            server.server_activate()
+            threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        self.url, self.store_url = (f"http://127.0.0.1:{server.server_port}" for server in self._servers)
+
+    def publish(self, repo, files):
+        """A commit on main that adds or replaces these files."""
+        tree = self.commits.get((repo, self.heads.get(repo)), {}) | files
+        commit = hashlib.sha1(f"{repo}{len(self.commits)}".encode()).hexdigest()
+        self.commits[repo, commit], self.heads[repo] = tree, commit
+        return commit
+
+    def close(self):
+        for server in self._servers:
+            server.shutdown()
+            server.server_close()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def log_message(self, *_):
+        pass
+
+    def answer(self, status, body=b"", length=None, **headers):
+        self.send_response(status)
+        for name, value in {"Content_Length": len(body) if length is None else length, **headers}.items():
+            self.send_header(name.replace("_", "-"), str(value))
+        self.end_headers()
+        with suppress(OSError):
+            self.wfile.write(body)
+
+    def do_GET(self):
+        hub, url = self.server.hub, urlsplit(self.path)
+        hub.requests.append(url.path)
+        fault = hub.fault(len(hub.requests), url.path)
+        time.sleep(1 if fault == "stall" else hub.latency)
+        if isinstance(fault, int):
+            return self.answer(fault, **({"RateLimit": '"resolvers";r=0;t=1'} if fault == 429 else {}))
+        area, *parts = [unquote(part) for part in url.path.replace("/api/datasets/", "/api/").split("/")[1:]]
+        repo, (verb, revision, *rest) = "/".join(parts[:2]), parts[2:]
+        commit, name = hub.heads.get(repo) if revision == "main" else revision, "/".join(rest)
+        if repo not in hub.heads:
+            return self.answer(401, X_Error_Code="RepoNotFound")
+        if (tree := hub.commits.get((repo, commit))) is None:
+            return self.answer(404, X_Error_Code="RevisionNotFound")
+        if verb == "revision":
+            return self.answer(200, json.dumps({"sha": commit}).encode())
+        if verb == "tree":
+            return self.list_folder(tree, name, url)
+        if area == "store":
+            hub.store_saw_token |= "Authorization" in self.headers
+            return self.send_bytes(repo, tree[name], fault)
+        if repo in hub.gated and self.headers.get("Authorization") != f"Bearer {hub.gated[repo]}":
+            return self.answer(401, X_Error_Code="GatedRepo")
+        return self.answer(302, Location=hub.store_url + url.path.replace("/datasets/", "/store/"))
+
+    def list_folder(self, tree, folder, url):
+        query, prefix = parse_qs(url.query), f"{folder}/" if folder else ""
+        deep = query["recursive"] == ["true"]
+        names = sorted(name for name in tree if name.startswith(prefix) and (deep or "/" not in name[len(prefix) :]))
+        start = int(query.get("cursor", [0])[-1])
+        page = [
+            {"type": "file", "path": name, "size": len(tree[name]), "oid": hashlib.sha1(tree[name]).hexdigest()}
+            for name in names[start : start + PAGE]
+        ]
+        more = {"Link": f'<{self.server.hub.url}{self.path}&cursor={start + PAGE}>; rel="next"'}
+        self.answer(200, json.dumps(page).encode(), **(more if start + PAGE < len(names) else {}))
+
+    def send_bytes(self, repo, content, fault):
+        first, last = map(int, self.headers["Range"].removeprefix("bytes=").split("-"))
+        body = content if fault == "whole" else content[first : last + 1]
+        self.server.hub.sent[repo] += len(body)
+        self.close_connection = fault == "cut"
+        if fault == "whole":
+            return self.answer(200, body)
+        sent = body[: len(body) // 2] if fault == "cut" else body
+        return self.answer(206, sent, len(body), Content_Range=f"bytes {first}-{last}/{len(content)}")

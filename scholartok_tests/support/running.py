@@ -1,0 +1,92 @@
+"""Running the product: as a build in this process, as a command, and as servers."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+
+import httpx
+
+from scholartok_assets import load_recipe
+from scholartok_assets.home import Home
+from scholartok_assets.pipeline.build import Build
+
+COMMAND = [sys.executable, "-m", "scholartok_assets"]
+
+
+def build(recipe, home):
+    return Build(load_recipe(recipe), Home(home))
+
+
+def scholartok(*arguments, status=0, command=COMMAND, **options):
+    done = subprocess.run([*command, *map(str, arguments)], capture_output=True, text=True, timeout=600, **options)
+    assert done.returncode == status, done.stderr
+    assert "Traceback" not in done.stderr
+    return done
+
+
+def read(path):
+    return json.loads(path.read_text())
+
+
+def tree(folder, but=()):
+    return {str(p.relative_to(folder)): p.read_bytes() for p in folder.rglob("*") if p.is_file() and p.name not in but}
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def wait_for(condition, seconds=120, pause=0.2):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it did not happen in time"
+        time.sleep(pause)
+    return result
+
+
+def answers(url):
+    with suppress(httpx.TransportError):
+        return httpx.get(url, trust_env=False).is_success
+    return False
+
+
+@contextmanager
+def started(arguments, **options):
+    """A process in a group of its own, asked to end as by Ctrl-C, and then ended."""
+    process = subprocess.Popen(list(map(str, arguments)), start_new_session=True, **options)
+    try:
+        yield process
+    finally:
+        process.send_signal(signal.SIGINT)
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(45)
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+@contextmanager
+def ui(*arguments, command=COMMAND, **options):
+    ports = free_port(), free_port()
+    dagster, mlflow = (f"http://127.0.0.1:{port}" for port in ports)
+    with started([*command, "ui", *arguments, "--port", ports[0], "--mlflow-port", ports[1]], **options) as process:
+        wait_for(
+            lambda: process.poll() is not None or (answers(f"{dagster}/server_info") and answers(f"{mlflow}/health"))
+        )
+        assert process.poll() is None
+        yield dagster, mlflow
+    assert process.returncode == 0
+    assert not answers(f"{dagster}/server_info")
+    assert not answers(f"{mlflow}/health")
+
+
+def graphql(dagster, query):
+    answer = httpx.post(f"{dagster}/graphql", json={"query": query}, trust_env=False, timeout=60).json()
+    assert "errors" not in answer, answer
+    return answer["data"]

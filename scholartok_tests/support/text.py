@@ -1,0 +1,57 @@
+"""Made-up text with a real vocabulary's shape, and small recipes over it."""
+
+import gzip
+import json
+import random
+from functools import cache
+from itertools import accumulate
+
+HOSTILE = "<script>alert(1)</script><img src=http://127.0.0.1:9/x> =1+1 | {x} {{7*7}} [red]a[/red] \x1b[31m"
+
+
+@cache
+def _lexicon(language):
+    draw = random.Random(language)
+    syllables = [a + b for a in "bcdfghklmnprstvwz" for b in ("a", "e", "i", "o", "u", "an", "er", "é")]
+    words = ["".join(draw.choices(syllables, k=draw.randint(1, 4))) for _ in range(4000)]
+    return words, list(accumulate(1 / rank for rank in range(1, 4001)))
+
+
+def prose(seed, words=200, language="prose"):
+    draw = random.Random(f"{language}:{seed}")
+    lexicon, weights = _lexicon(language)
+    marks = [" "] * 12 + [", ", ". ", " 1984 ", ".\n\n    "]
+    return "".join(word + draw.choice(marks) for word in draw.choices(lexicon, cum_weights=weights, k=words))
+
+
+def records(name, count=400, words=200):
+    return [{"id": f"{name}-{index}", "text": prose(index, words, name)} for index in range(count)]
+
+
+def jsonl(rows):
+    return "".join(json.dumps(row) + "\n" for row in rows).encode()
+
+
+def packed(rows):
+    return gzip.compress(jsonl(rows), 1, mtime=0)
+
+
+def write_recipe(folder, sources=None, **settings):
+    """A recipe over two local sources, `a` and `b`, unless others are given."""
+    if sources is None:
+        sources = [
+            {"name": "a", "path": "a.jsonl", "weight_percent": 60},
+            {"name": "b", "path": "b.jsonl", "weight_percent": 40},
+        ]
+        for name in "ab":
+            if not (folder / f"{name}.jsonl").exists():
+                (folder / f"{name}.jsonl").write_bytes(jsonl(records(name)))
+    recipe = {
+        "id": "small",
+        "sources": sources,
+        "training_utf8_bytes": 300_000,
+        "validation_utf8_bytes": 40_000,
+        "vocab_sizes": [1000, 1200],
+    }
+    (folder / "recipe.json").write_text(json.dumps(recipe | settings))
+    return folder / "recipe.json"
