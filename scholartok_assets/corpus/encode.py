@@ -74,7 +74,7 @@ def _blocks(
 def _write_part(
     path: Path, items: Iterator[Document | Drop], encoders: list[Encoder], plan: Plan, before: Part, limit: float
 ) -> Part:
-    types = [(vocabulary.name, pa.list_(vocabulary.dtype)) for vocabulary in plan.vocabularies]
+    types = [(vocabulary.name, pa.list_(pa.type_for_alias(vocabulary.dtype))) for vocabulary in plan.vocabularies]
     schema = pa.schema([("document id", pa.string()), *types])
     blocks, drops, documents, tokens, training, last = (
         list[list[int]](),

@@ -52,6 +52,7 @@ def remember_sources(home: Home, recipe: Recipe, pins: Mapping[str, Pin], *, ref
             for source in recipe.sources
             if refreshed or not is_commit(source.revision)
         }
+        home.state(recipe.id).mkdir(parents=True, exist_ok=True)
         write_json(home.state(recipe.id) / "seen.json", _State(sources=seen))
 
 

@@ -22,17 +22,12 @@ def with_eos(ids):
 
 
 def assert_card_is_true(folder):
-    """Against what `datasets` counts itself, when it is given the files without the card."""
-    front = yaml.safe_load((folder / "README.md").read_text().split("---\n")[1])
-    for info, config in zip(front["dataset_info"], front["configs"], strict=True):
-        files = {entry["split"]: str(folder / entry["path"]) for entry in config["data_files"]}
-        counted = next(
-            iter(datasets.load_dataset("parquet", data_files=files, cache_dir=str(folder.parent / "bare")).values())
-        ).info
-        assert info["splits"] == [
-            {"name": n, "num_bytes": s.num_bytes, "num_examples": s.num_examples} for n, s in counted.splits.items()
-        ]
-        assert (info["download_size"], info["dataset_size"]) == (counted.download_size, counted.dataset_size)
+    """Against the loaded tables' own sizes, which are what `push_to_hub` puts in a card."""
+    for info in yaml.safe_load((folder / "README.md").read_text().split("---\n")[1])["dataset_info"]:
+        loaded = load(folder, info["config_name"])
+        assert info["splits"] == [{"name": n, "num_bytes": d.data.nbytes, "num_examples": len(d)} for n, d in loaded.items()]
+        assert info["dataset_size"] == sum(split.data.nbytes for split in loaded.values())
+        assert info["download_size"] == next(iter(loaded.values())).info.download_size
 
 
 @pytest.fixture
@@ -65,7 +60,7 @@ def test_packed_rows_carry_the_remainder_and_count_what_is_left(tokenize, inputs
     statistics = read(out / "overall_tokenization_stats.json")
     assert list(statistics["leftover_tokens"].values()) == [len(stream) % 4092]
     assert sum(subset["output_samples"] for subset in statistics["subset_stats"].values()) == rows
-    assert splits["train_chunk_1"].info.splits["train_chunk_1"].num_bytes == 40 * 16_372
+    assert splits["train_chunk_1"].data.nbytes == 40 * 16_372
     assert_card_is_true(out)
 
 

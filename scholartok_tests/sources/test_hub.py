@@ -10,13 +10,13 @@ from scholartok_assets.errors import ScholartokError
 from scholartok_assets.sources import hub as client
 from scholartok_assets.sources import remote
 from scholartok_tests.support.running import build, free_port
-from scholartok_tests.support.text import packed, prose, records, write_recipe
+from scholartok_tests.support.text import packed, records, write_recipe
 
 
 def as_parquet(rows):
     out = io.BytesIO()
     pq.write_table(
-        pa.Table.from_pylist([row | {"unused": prose(row["id"], 400)} for row in rows]), out, row_group_size=40
+        pa.Table.from_pylist([row | {"unused": row["text"][::-1] * 3} for row in rows]), out, row_group_size=40, write_statistics=False
     )
     return out.getvalue()
 
@@ -28,7 +28,7 @@ def two_sources(hub, folder, length=400, **keys):
         {"name": "lines", "repo": "o/lines", "revision": lines, "files": ["data/p-{0..1}.json.gz"]} | keys,
         {"name": "table", "repo": "o/table", "revision": table, "files": ["*.parquet"]},
     ]
-    return write_recipe(folder, sources)
+    return write_recipe(folder, sources, training_utf8_bytes=300_000 if length == 400 else 2_000_000)
 
 
 FAULTS = {
@@ -77,12 +77,12 @@ def test_a_server_without_ranges_is_refused_for_a_far_seek(hub, tmp_path, monkey
 
 def test_longer_files_cost_no_more_bytes_and_a_rerun_costs_none(hub, tmp_path):
     fetched = []
-    for length in (300, 3000):
+    for length in (900, 9000):
         recipe = two_sources(hub, tmp_path, length)
         hub.sent.clear()
         assert all(build(recipe, tmp_path / "home").data.mixture.checks.values())
         fetched.append(dict(hub.sent))
-    assert all(fetched[1][repo] < 1.5 * fetched[0][repo] for repo in fetched[0])
+    assert all(fetched[1][repo] < 1.5 * fetched[0][repo] for repo in fetched[0]), fetched
     hub.requests.clear()
     assert build(recipe, tmp_path / "home").data.mixed.reused
     assert not hub.requests
