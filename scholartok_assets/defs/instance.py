@@ -12,6 +12,8 @@ from scholartok_assets.store import make_folder
 _SETTINGS = """\
 telemetry:
   enabled: false
+nux:
+  enabled: false
 # A click starts its run at once. In a queue, killed runs would keep their places for ever.
 run_coordinator:
   module: dagster.core.run_coordinator

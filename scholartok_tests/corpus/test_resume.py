@@ -61,7 +61,7 @@ def test_workers_change_nothing(tokenize):
 
 
 def test_a_resume_goes_on_within_a_file_and_says_so(tokenize, monkeypatch, tmp_path):
-    revive = die_at(monkeypatch, encode, 5)
+    revive = die_at(monkeypatch, encode, 2)
     with pytest.raises(KilledError):
         tokenize()
     scratch = Scratch(tmp_path / "out")
