@@ -25,7 +25,9 @@ def assert_card_is_true(folder):
     """Against the loaded tables' own sizes, which are what `push_to_hub` puts in a card."""
     for info in yaml.safe_load((folder / "README.md").read_text().split("---\n")[1])["dataset_info"]:
         loaded = load(folder, info["config_name"])
-        assert info["splits"] == [{"name": n, "num_bytes": d.data.nbytes, "num_examples": len(d)} for n, d in loaded.items()]
+        assert info["splits"] == [
+            {"name": n, "num_bytes": d.data.nbytes, "num_examples": len(d)} for n, d in loaded.items()
+        ]
         assert info["dataset_size"] == sum(split.data.nbytes for split in loaded.values())
         assert info["download_size"] == next(iter(loaded.values())).info.download_size
 

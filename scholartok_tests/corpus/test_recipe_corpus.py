@@ -72,7 +72,9 @@ def test_a_budget_is_shared_by_weight_even_when_files_yield_unevenly(tmp_path):
 
 
 def start_postgres(stack, port):
-    programs = Path(max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=shutil.which("initdb"))).resolve().parent
+    programs = (
+        Path(max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=shutil.which("initdb"))).resolve().parent
+    )
     folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
     options = {"cwd": folder}
     if os.geteuid() == 0:  # PostgreSQL will not run as root

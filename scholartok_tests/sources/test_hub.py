@@ -16,7 +16,10 @@ from scholartok_tests.support.text import packed, records, write_recipe
 def as_parquet(rows):
     out = io.BytesIO()
     pq.write_table(
-        pa.Table.from_pylist([row | {"unused": row["text"][::-1] * 3} for row in rows]), out, row_group_size=40, write_statistics=False
+        pa.Table.from_pylist([row | {"unused": row["text"][::-1] * 3} for row in rows]),
+        out,
+        row_group_size=40,
+        write_statistics=False,
     )
     return out.getvalue()
 

@@ -10,7 +10,9 @@ from scholartok_assets.corpus.shards import Shard
 
 
 def schema_of(shard: Shard) -> pa.Schema:
-    return pa.schema([("input_ids", pa.list_(pa.type_for_alias(shard.dtype))), *([] if shard.output.pack else [("uid", pa.int64())])])
+    return pa.schema(
+        [("input_ids", pa.list_(pa.type_for_alias(shard.dtype))), *([] if shard.output.pack else [("uid", pa.int64())])]
+    )
 
 
 def record_batches(shard: Shard) -> Iterator[pa.RecordBatch]:

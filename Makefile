@@ -1,0 +1,53 @@
+PYTHON ?= python3
+LOCK := requirements/constraints.txt
+UV := .venv/bin/uv pip install --quiet --compile-bytecode
+
+.PHONY: demo test ui lint test-all readers peers lock
+
+demo: .venv/.product
+	.venv/bin/scholartok run demo
+
+ui: .venv/.product
+	.venv/bin/scholartok ui $(RECIPE)
+
+test: .venv/.test
+	.venv/bin/pytest -n 2 --dist loadfile
+
+lint: .venv/.dev
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+# Needs Chromium, Redis and PostgreSQL on this machine.
+test-all: test .venv/.dev readers
+	.venv/bin/pytest -m "browser or cluster or readers or slow"
+
+readers: .venv-readers/.installed
+
+peers: .venv/.dev
+	.venv/bin/uv venv --quiet --allow-existing --python .venv/bin/python .venv-peers
+	$(UV) --python .venv-peers -r requirements/peers.txt
+
+lock: .venv/.uv
+	.venv/bin/uv pip compile --quiet --universal --python-version 3.11 --all-extras --no-header --no-annotate \
+		pyproject.toml -o $(LOCK)
+
+.venv/.uv:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Needs Python 3.11 or later: make PYTHON=...")'
+	$(PYTHON) -m venv .venv
+	.venv/bin/pip install --quiet -c $(LOCK) uv
+	@touch $@
+
+.venv/.product: EXTRAS =
+.venv/.test: EXTRAS = [test]
+.venv/.dev: EXTRAS = [test,dev,cluster]
+.venv/.product .venv/.test .venv/.dev: .venv/.uv pyproject.toml $(LOCK)
+	$(UV) --python .venv -c $(LOCK) -e '.$(EXTRAS)'
+	@touch $@
+
+.venv-readers/.installed: requirements/readers.txt
+	$(PYTHON) -m venv .venv-readers
+	.venv-readers/bin/pip install --quiet --no-warn-conflicts -r requirements/readers.txt
+	.venv-readers/bin/pip install --quiet --no-deps mosaicml-streaming==0.13.0 megatron-core==0.16.1
+	@touch $@

@@ -1,0 +1,36 @@
+"""Sampling and the leakage audit alone, for a recipe against whatever Hub HF_ENDPOINT names.
+
+sampling.py RECIPE [--serial] [KEY=VALUE...]
+
+--serial reads one source, and one file, at a time.
+"""
+
+import resource
+import sys
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+from scholartok_assets import load_recipe
+from scholartok_assets.pipeline import data
+from scholartok_assets.recipe.overrides import grid, with_overrides
+from scholartok_assets.store import Store
+
+if __name__ == "__main__":
+    if "--serial" in sys.argv:
+        data.SOURCES_AT_ONCE, data.scan = 1, partial(data.scan, threads=1)
+    (overrides,) = grid([argument for argument in sys.argv[2:] if "=" in argument])
+    with tempfile.TemporaryDirectory() as folder:
+        run = data.Data(with_overrides(load_recipe(sys.argv[1]), overrides), Store(Path(folder)), {})
+        began = time.monotonic()
+        splits = run.split("validation"), [run.split("train")]
+        print(
+            f"sampling and mixing: {time.monotonic() - began:.1f} s, {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10} MiB"
+        )
+        from scholartok_assets.sampling.overlap import find_matches
+
+        find_matches(splits[0], [splits[0]])  # loads the compiled code
+        began = time.monotonic()
+        find_matches(*splits)
+        print(f"finding leaks: {time.monotonic() - began:.2f} s")

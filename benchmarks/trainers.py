@@ -1,0 +1,81 @@
+"""One trainer on one training split. Prints the CPU seconds from after its imports, and a hash of what it made.
+
+trainers.py NAME TRAIN.parquet TRAIN.txt PATTERN SIZE...
+"""
+
+import hashlib
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+name, table, text_file, pattern, *rest = sys.argv[1:]
+sizes, SPECIALS = list(map(int, rest)), ("<|pad|>", "<|bos|>", "<|eos|>", "<|unk|>")
+Job = Callable[[], list[str]]
+
+
+def scholartok(*, superword: bool = False) -> Job:
+    import pyarrow.parquet as pq
+
+    import scholartok_assets.training.superword
+    import scholartok_assets.training.words  # noqa: F401  loaded here, like the peers' libraries
+    from scholartok_assets.recipe.schema import Challenger, Trainer
+    from scholartok_assets.store import Store
+    from scholartok_assets.training.bytelevel import Digits
+    from scholartok_assets.training.fit import TrainingText, cut_to_size, fit, fit_challenger
+
+    sources = pq.ParquetFile(table).read(["source"])["source"].unique().to_pylist()
+    text = TrainingText(Path(table), {source: source for source in sources})
+
+    def job() -> list[str]:
+        with tempfile.TemporaryDirectory() as folder:
+            store = Store(Path(folder))
+            if superword:
+                fitted = fit_challenger(
+                    store, text, Challenger(kind="superword", vocab_size=sizes[0]), SPECIALS, Trainer()
+                )
+            else:
+                fitted = fit(store, text, Digits(), max(sizes) - 260, Trainer())
+            return [cut_to_size(store, fitted, "", size, SPECIALS).path.read_text() for size in sizes]
+
+    return job
+
+
+def tokenizers() -> Job:
+    from plain import read, train
+
+    texts = read(table)
+    return lambda: [train(texts, pattern, size).to_str(pretty=True) for size in sizes]
+
+
+def rustbpe() -> Job:
+    from plain import read
+    from rustbpe import Tokenizer
+
+    texts = read(table)
+    return lambda: [str(Tokenizer().train_from_iterator(iter(texts), size - 4, pattern=pattern)) for size in sizes]
+
+
+def gigatoken() -> Job:
+    from gigatoken import train_bpe
+
+    return lambda: [str(len(train_bpe(Path(text_file), size, list(SPECIALS))[0])) for size in sizes]
+
+
+def gigabpe() -> Job:
+    from gigabpe import train_bpe
+
+    options = {
+        "special_tokens": list(SPECIALS),
+        "min_frequency": 2,
+        "max_token_length": 32,
+        "pretokenizer": "bytelevel",
+    }
+    return lambda: [str(len(train_bpe([text_file], size, **options)[0])) for size in sizes]
+
+
+chosen = scholartok(superword=True) if name == "superword" else globals()[name]()
+began = time.process_time()
+made = chosen()
+print(time.process_time() - began, hashlib.sha256("".join(made).encode()).hexdigest())
