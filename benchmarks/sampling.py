@@ -26,7 +26,8 @@ if __name__ == "__main__":
         began = time.monotonic()
         splits = run.split("validation"), [run.split("train")]
         print(
-            f"sampling and mixing: {time.monotonic() - began:.1f} s, {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10} MiB"
+            f"sampling and mixing: {time.monotonic() - began:.1f} s, "
+            f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10} MiB"
         )
         from scholartok_assets.sampling.overlap import find_matches
 

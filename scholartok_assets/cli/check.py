@@ -60,7 +60,8 @@ def check(
         quotas(total, loaded.weights) for total in (loaded.training_utf8_bytes, loaded.validation_utf8_bytes)
     )
     say(
-        f"{loaded.id} is valid: {size(loaded.training_utf8_bytes)} to train on, {size(loaded.validation_utf8_bytes)} held out."
+        f"{loaded.id} is valid: {size(loaded.training_utf8_bytes)} to train on, "
+        f"{size(loaded.validation_utf8_bytes)} held out."
     )
     rows = [
         (

@@ -19,7 +19,8 @@ def promote(
     manifest, before = verify_release(folder), current_of(folder)
     if folder.parts[-3:] != ("releases", manifest.id, manifest.version):
         raise InputError(
-            f"{folder} is a copy outside a home. Put it at HOME/releases/{manifest.id}/{manifest.version} to promote it."
+            f"{folder} is a copy outside a home. "
+            f"Put it at HOME/releases/{manifest.id}/{manifest.version} to promote it."
         )
     point("current", folder)
     say(

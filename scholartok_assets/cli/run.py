@@ -39,7 +39,8 @@ def run(
         )
     if cluster and (settings or not loaded.corpus or not os.environ.get("SCHOLARTOK_BROKER")):
         raise InputError(
-            "--cluster needs a recipe with a `corpus` section, SCHOLARTOK_BROKER set to a redis:// address, and no --set."
+            "--cluster needs a recipe with a `corpus` section, SCHOLARTOK_BROKER set to a redis:// address, "
+            "and no --set."
         )
 
     from scholartok_assets.tracking.tracker import tracking

@@ -42,7 +42,8 @@ def show_release(release: Path, mlflow_url: str, drift: Drift | None) -> None:
     if (release / "leakage.json").exists() and (leakage := read_json(release / "leakage.json"))["leaked_bytes"]:
         without = leakage["selected_without_leaks"] or "nothing"
         say(
-            f"{leakage['leaked_percent']:.2f}% of held-out bytes are near copies of training text; without them, {without} is selected."
+            f"{leakage['leaked_percent']:.2f}% of held-out bytes are near copies of training text; without them, "
+            f"{without} is selected."
         )
     say(f"Release  {release}")
     if (release / "report.html").exists():
@@ -53,7 +54,8 @@ def show_release(release: Path, mlflow_url: str, drift: Drift | None) -> None:
         rows = [(name, c.frozen_tokens, c.new_tokens, f"{c.saving_percent:.2f}%") for name, c in drift.sources.items()]
         table(("Source", "Frozen tokens", "New tokens", "New saves"), rows)
         say(
-            f"`current` is still {drift.frozen_version}. To adopt this release: scholartok promote {shlex.quote(str(release))}"
+            f"`current` is still {drift.frozen_version}. To adopt this release: "
+            f"scholartok promote {shlex.quote(str(release))}"
         )
     elif release.with_name("current").resolve() == release:
         say(f"Frozen   {release.with_name('current')}")

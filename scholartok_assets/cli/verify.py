@@ -27,7 +27,8 @@ def verify(
         return
     manifest = releases.verify_release(path)
     say(
-        f"{path}: all {len(manifest.files)} files match the manifest of {manifest.id} {manifest.version}, and so do its golden ids."
+        f"{path}: all {len(manifest.files)} files match the manifest of {manifest.id} {manifest.version}, "
+        "and so do its golden ids."
     )
     for line in (
         releases.retrain(path, manifest, [path.resolve().parent.parent.parent, Home.find(home).root]) if retrain else ()

@@ -119,7 +119,9 @@ def delimiters(output: Output, vocabulary: Vocabulary) -> tuple[int | None, int 
     for role in (before, after):
         if role and ids[role] is None:
             raise InputError(
-                f"{output.label} marks documents with {role.upper()}, but the tokenizer {vocabulary.name} has no such token. "
-                f"Name it as `{role}_token` in a tokenizer_config.json beside it{', or with --eos-token' if role == 'eos' else ''}."
+                f"{output.label} marks documents with {role.upper()}, "
+                f"but the tokenizer {vocabulary.name} has no such token. "
+                f"Name it as `{role}_token` in a tokenizer_config.json beside "
+                f"it{', or with --eos-token' if role == 'eos' else ''}."
             )
     return ids[before], ids[after]

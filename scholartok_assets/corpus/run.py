@@ -31,7 +31,8 @@ def verify_corpus(out: Path) -> CorpusManifest:
     manifest = read_corpus(out)
     if problems := differences(out, manifest.files, [STATISTICS]):
         raise InputError(
-            f"{out} is not the corpus that was written: {'; '.join(problems[:10])}. Restore it, or delete it and tokenize again."
+            f"{out} is not the corpus that was written: {'; '.join(problems[:10])}. Restore it, "
+            "or delete it and tokenize again."
         )
     return manifest
 
@@ -51,7 +52,8 @@ def _refuse_mixing(out: Path, old: Plan | CorpusManifest, new: Plan, *, inputs_t
     else:
         return
     raise InputError(
-        f"{out} was begun with {differs}, and a corpus is never mixed. Repeat that command, choose another folder, or delete this one."
+        f"{out} was begun with {differs}, and a corpus is never mixed. Repeat that command, choose another folder, "
+        "or delete this one."
     )
 
 

@@ -50,7 +50,7 @@ class Scratch:
 
     @property
     def distrust(self) -> Path:
-        """Exists once the fast encoder has failed a sample. Parts made before then are in another folder, and unused."""
+        """Exists once the fast encoder has failed a sample. Earlier parts are in another folder, unused."""
         return self.root / "distrust"
 
     @property

@@ -94,7 +94,10 @@ def decision(names: Names) -> dg.AssetsDefinition:
         deps = [train, names.key("split", "validation"), names.key("selection")]
         words = "Held-out chunks that are near copies of training text, and the decision without them."
         bodies.append((names.spec("leakage", group="release", deps=deps, description=words), _leakage))
-        words = f"At most {recipe.leakage.warn_percent:g}% of held-out bytes leak, and the decision does not depend on them."
+        words = (
+            f"At most {recipe.leakage.warn_percent:g}% of held-out bytes leak, "
+            "and the decision does not depend on them."
+        )
         checks.append(dg.AssetCheckSpec("little_leakage", asset=names.key("leakage"), description=words))
 
     @step(names, "decision", [spec for spec, _ in bodies], checks)
@@ -130,7 +133,8 @@ def release(names: Names) -> dg.AssetsDefinition:
         if drift := published.drift:
             rows = [(name, c.frozen_tokens, c.new_tokens, c.saving_percent) for name, c in drift.sources.items()]
             metadata["current"] = (
-                f"Still {drift.frozen_version}. To adopt this release: scholartok promote {shlex.quote(str(published.folder))}"
+                f"Still {drift.frozen_version}. To adopt this release: "
+                f"scholartok promote {shlex.quote(str(published.folder))}"
             )
             metadata["still good?"] = drift.verdict
             metadata["frozen against new"] = show.table(("Source", "Frozen tokens", "New tokens", "Saving, %"), rows)

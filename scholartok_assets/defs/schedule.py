@@ -33,7 +33,8 @@ def refresh_schedule(names: Names, home: Home, job: "UnresolvedAssetJobDefinitio
         name=names.of("refresh"),
         cron_schedule=recipe.refresh.cron,
         job=job,
-        description="Looks up each source. If its files changed, makes a new release, and leaves `current` where it is.",
+        description="Looks up each source. If its files changed, makes a new release, "
+        "and leaves `current` where it is.",
     )
     def schedule(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         unended = context.instance.get_run_records(dg.RunsFilter(statuses=_WAITING, tags={REFRESH: names.prefix}))

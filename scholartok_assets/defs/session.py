@@ -124,7 +124,7 @@ def working(context: dg.OpExecutionContext | dg.AssetExecutionContext, names: Na
 def step(
     names: Names, word: str, specs: Sequence[dg.AssetSpec], checks: Sequence[dg.AssetCheckSpec] = ()
 ) -> Callable[[Callable[[Session, dg.AssetExecutionContext], Events]], dg.AssetsDefinition]:
-    """Several assets as one Dagster step, since each step costs a fifth of a second. Any of them can be selected alone."""
+    """Several assets as one Dagster step, since steps are costly. Any of them can be selected alone."""
 
     def decorate(body: Callable[[Session, dg.AssetExecutionContext], Events]) -> dg.AssetsDefinition:
         @dg.multi_asset(

@@ -36,7 +36,7 @@ class Audit(Record):
 
 @dataclass(frozen=True)
 class Usage:
-    """By symbol: its uses in the training text, and the first and last parent in which it occurs, alone or inside another."""
+    """By symbol: its uses in training, and the first and last parent that has it, alone or inside another."""
 
     uses: NDArray[np.int64]
     first_parent: list[int]
@@ -69,7 +69,7 @@ def training_usage(content: str, merges: Merges, specials: int, train: Path) -> 
 
 
 def prompt_mismatch(texts: Iterable[str], encoded: Encoded) -> float:
-    """How often a word's end is inside a token, so that a prompt which stops there is not a prefix of the text's ids."""
+    """How often a word's end is inside a token, so that a prompt which stops there gets other ids."""
     text = np.frombuffer("".join(texts).encode(), np.uint8)
     letter = np.array([byte >= 128 or chr(byte).isalpha() for byte in range(256)])[text]
     word_ends = letter[:-1] & ~letter[1:] & ((text[1:] < ord("0")) | (text[1:] > ord("9")))
@@ -88,7 +88,7 @@ def _finding(tokens: list[bytes]) -> Finding:
 
 
 def audit(tokenizer: Tokenizer, merges: Merges, usage: Usage, mismatch: float) -> Audit:
-    """Of the merged tokens only. `usage` may be that of a larger vocabulary from the same fit as `merges`' longer list."""
+    """Of the merged tokens only. `merges` and `usage` may be those of a larger vocabulary from the same fit."""
     symbols = tokenizer.get_vocab_size() - len(tokenizer.get_added_tokens_decoder())
     spelled = spellings(merges[: symbols - 256])[256:]
     tokens = dict(enumerate(map(token_bytes, spelled), 256))

@@ -43,6 +43,8 @@ def drift(bootstrap: Bootstrap, frozen: Set[str], new: Set[str], version: str, r
         frozen_version=version,
         sources={name: change(*row) for name, row in zip(bootstrap.parents, bootstrap.observed.tolist(), strict=True)},
         vocabulary_changed_percent=changed,
-        verdict=f"The frozen tokenizer {answer}: the new one saves {overall.saving_percent:.2f}% of its tokens on the new "
-        f"held-out text ({rule.min_total_saving_percent:g}% is required), and {changed:.1f}% of the vocabulary changed.",
+        verdict=f"The frozen tokenizer {answer}: "
+        f"the new one saves {overall.saving_percent:.2f}% of its tokens on the new "
+        f"held-out text ({rule.min_total_saving_percent:g}% is required), "
+        f"and {changed:.1f}% of the vocabulary changed.",
     )

@@ -76,7 +76,7 @@ def _token_bytes(tokenizer: Tokenizer, vocabulary: dict[str, int]) -> NDArray[np
 
 
 def encode_held_out(content: str, texts: Sequence[str], size: int | None = None) -> Encoded:
-    """Count with `tokenizers`, chunk by chunk. A candidate, which has a `size` to meet, also gets the blocking checks."""
+    """Count with `tokenizers`, chunk by chunk. A candidate has a `size` to meet, and gets every check."""
     tokenizer = load_tokenizer(content)
     vocabulary = tokenizer.get_vocab()
     specials = {index: token.content for index, token in tokenizer.get_added_tokens_decoder().items() if token.special}

@@ -16,7 +16,9 @@ METRICS = {
     "bytes_per_token": "Held-out UTF-8 bytes per token. Higher is more compact.",
     "token_share_percent": "Each source's share of the held-out tokens, against its share of the bytes.",
     "tokens_per_word": "Tokens per run of characters between white space.",
-    "renyi_efficiency": f"Rényi entropy of order {RENYI_ORDER} of the tokens, over the logarithm of the vocabulary size.",
+    "renyi_efficiency": (
+        f"Rényi entropy of order {RENYI_ORDER} of the tokens, over the logarithm of the vocabulary size."
+    ),
     "vocabulary_used_percent": "The share of the vocabulary that occurs in the held-out text.",
     "single_byte_percent": "The share of held-out tokens that are one byte long.",
     "context_bytes": "The bytes of text that fit in the model's context window.",

@@ -56,7 +56,8 @@ def select(bootstrap: Bootstrap, contenders: Sequence[str], rule: Rule) -> Selec
     agreeing = sum(decision(tokens)[0] == selected for tokens in bootstrap.resampled.round().astype(np.int64))
     holds = ratio(agreeing, len(bootstrap.resampled), 100)
     warnings = [
-        f"{name} has few held-out parents ({count}), so its figures are uncertain. More documents or a finer parent would help."
+        f"{name} has few held-out parents ({count}), so its figures are uncertain. "
+        "More documents or a finer parent would help."
         for name, count in bootstrap.parents.items()
         if count < FEW_PARENTS
     ]

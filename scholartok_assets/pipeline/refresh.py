@@ -45,7 +45,7 @@ def _read_state(home: Home, recipe: Recipe) -> _State:
 
 
 def remember_sources(home: Home, recipe: Recipe, pins: Mapping[str, Pin], *, refreshed: bool) -> None:
-    """Called only when a run has ended well, so that a failed refresh is tried again. Old pins do not undo a refresh."""
+    """Only after a run has ended well, so that a failed refresh is tried again. Old pins do not undo a refresh."""
     with locked(home.locks / f"seen-{recipe.id}"):
         seen = _read_state(home, recipe).sources | {
             _identity(source): Seen(revision=pins[source.name].revision, fingerprint=pins[source.name].fingerprint)

@@ -56,7 +56,9 @@ def _vocabularies(
         if size < least:
             yield f"{key}: {size} cannot hold 256 bytes and {len(specials)} special tokens; use at least {least}"
     for name in _repeated([*map(str, sizes), *(challenger.label for challenger in challengers)]):
-        yield f"vocab_sizes, challengers: the candidate {name} is given twice; remove one, or give a challenger a `name`"
+        yield (
+            f"vocab_sizes, challengers: the candidate {name} is given twice; remove one, or give a challenger a `name`"
+        )
     for token in _repeated(specials):
         yield f"special_tokens: {token!r} is given twice; remove one"
     for token in specials:
@@ -99,7 +101,8 @@ def conflicts(data: dict[str, Any]) -> Iterator[str]:
         stated = [float(n) for n in re.findall(r"(\d+(?:\.\d+)?)\s*(?:%|per ?cent)", sound("selection_rule") or "")]
         if stated not in ([], numbers, numbers[:1], numbers[1:]):
             yield (
-                f"selection_rule: the sentence says {' and '.join(f'{n:g}%' for n in stated)}, but the rule that runs is "
+                f"selection_rule: the sentence says {' and '.join(f'{n:g}%' for n in stated)}, "
+                "but the rule that runs is "
                 f"`selection`: min_total_saving_percent {numbers[0]:g}, then max_source_regression_percent "
                 f"{numbers[1]:g}; set `selection` to match, or remove the sentence"
             )

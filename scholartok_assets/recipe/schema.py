@@ -78,7 +78,8 @@ class Rule(Section):
 
     def __str__(self) -> str:
         return (
-            f"Start at the smallest candidate. The next replaces it if it saves at least {self.min_total_saving_percent:g}% "
+            "Start at the smallest candidate. "
+            f"The next replaces it if it saves at least {self.min_total_saving_percent:g}% "
             f"of its held-out tokens and no source needs over {self.max_source_regression_percent:g}% more."
         )
 

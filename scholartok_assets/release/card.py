@@ -70,7 +70,8 @@ def model_card(recipe: Recipe, findings: Findings, reason: str, selected: str, l
     sections = [
         f"---\n{yaml.safe_dump(front, sort_keys=False)}---",
         f"# {markdown(recipe.id)}",
-        f"A byte-level BPE tokenizer with {candidates[selected].vocab_size:,} entries and no normalization. {markdown(reason)}",
+        f"A byte-level BPE tokenizer with {candidates[selected].vocab_size:,} entries and no normalization. "
+        f"{markdown(reason)}",
         markdown_table(("Candidate", "Entries", "Held-out tokens", "Bytes per token"), results),
         _USE.format(eos=" + [tokenizer.eos_token_id]" if "eos" in special_roles(recipe.special_tokens) else ""),
         markdown_table(("Id", "Special token"), enumerate(recipe.special_tokens)),

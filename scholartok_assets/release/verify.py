@@ -38,7 +38,8 @@ def retrain(folder: Path, manifest: Manifest, homes: Sequence[Path]) -> Iterator
     if not train:
         raise InputError(
             f"Cannot retrain: the training split, {manifest.splits['train']}, is not in this home. "
-            f"Name the release's home with --home, or make the split again with `scholartok run {folder / 'recipe.json'}`."
+            "Name the release's home with --home, "
+            f"or make the split again with `scholartok run {folder / 'recipe.json'}`."
         )
     recipe = load_recipe(folder / "recipe.json")
     two_stage = {challenger.label for challenger in recipe.challengers if challenger.kind == "superword"}

@@ -72,7 +72,7 @@ def _svg(title: str, height: float, marks: Iterable[Markup]) -> Markup:
 
 
 def savings_plot(comparison: Comparison, rule: Rule | None) -> Markup:
-    """Each saving with its interval. The rule's first threshold is drawn over the total, its second over the sources."""
+    """Each saving with its interval. One threshold is drawn over the total, the other over the sources."""
     rows: list[tuple[str, Saving]] = [("All sources", comparison), *comparison.sources.items()]
     values = [0.0, *(v for _, s in rows for v in (s.saving_percent, *(s.saving_interval_percent or ())))]
     values += [rule.min_total_saving_percent, -rule.max_source_regression_percent] if rule else []

@@ -3,6 +3,7 @@
 import io
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import httpx
@@ -21,6 +22,7 @@ class RemoteFile(io.RawIOBase):
         self.url, self.size, self.label = url, size, label
         self.streaming = True
         self._direct: str | None = None
+        self._reuse_link = True
         self._position = self._window_end = 0
         self._response: httpx.Response | None = None
         self._blocks: Iterator[bytes] = iter(())
@@ -61,7 +63,8 @@ class RemoteFile(io.RawIOBase):
         memoryview(buffer).cast("B")[:count] = self._block[:count]
         self._block, self._position = self._block[count:], self._position + count
         if not self._block and self._position == self._window_end:
-            self._block = memoryview(next(self._blocks, b""))  # reading to the end frees the connection for reuse
+            with suppress(TransientError, httpx.RequestError):  # reading to the end frees the connection for reuse
+                self._block = memoryview(next(self._blocks, b""))
         return count
 
     def _hang_up(self) -> None:
@@ -79,10 +82,13 @@ class RemoteFile(io.RawIOBase):
         except InputError:
             if not self._direct:
                 raise
-            self._direct = None
-            raise TransientError("the download link expired") from None
+            # It has expired, or is signed for one range only. From here on, the Hub is asked each time.
+            self._direct, self._reuse_link = None, False
+            raise TransientError("the download link was refused") from None
         # Later windows go straight to the file store, which does not count against the Hub's rate limit.
-        self._response, self._direct = response, str(response.url) if response.history else self._direct
+        if response.history and self._reuse_link:
+            self._direct = str(response.url)
+        self._response = response
         sent = re.match(r"bytes (\d+)-", response.headers.get("Content-Range", ""))
         skip = start - (int(sent[1]) if sent and response.status_code == 206 else 0)
         if skip < 0 or (skip > LONGEST_SKIP and not self.streaming):

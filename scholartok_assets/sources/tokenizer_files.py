@@ -58,7 +58,8 @@ def find_tokenizer(written: str, local: Path) -> TokenizerFile:
         )
     except (OSError, ValueError, httpx.HTTPError) as error:
         raise InputError(
-            f"{written} is not a local path, and its tokenizer.json could not be had from the Hub ({type(error).__name__}). "
+            f"{written} is not a local path, "
+            f"and its tokenizer.json could not be had from the Hub ({type(error).__name__}). "
             "Check the name, the network and HF_TOKEN, or download the file and give its path."
         ) from None
     return TokenizerFile(path, f"{repo}@{path.parent.name}")

@@ -27,7 +27,7 @@ KEY, LOGGED = "scholartok.key", "scholartok.logged"
 
 
 def _create_store(home: Home) -> None:
-    """Under another name, so that a kill cannot leave it half migrated; that also makes waiting for the disk needless."""
+    """Under another name, so that a kill cannot leave it half migrated, and so without waiting for the disk."""
     artifacts = home.mlflow / "artifacts"
     artifacts.mkdir(parents=True, exist_ok=True)
     with replacing(home.mlflow / "mlflow.db") as partial:

@@ -21,7 +21,8 @@ class Runs:
     children: dict[str, str]
 
     def url(self, home: Home, child: str | None = None) -> str:
-        return f"{home.address('mlflow')}/#/experiments/{self.experiment}/runs/{self.children[child] if child else self.parent}"
+        run = self.children[child] if child else self.parent
+        return f"{home.address('mlflow')}/#/experiments/{self.experiment}/runs/{run}"
 
     def comparison_url(self, home: Home) -> str:
         runs = ",".join(f"%22{run}%22" for run in self.children.values())
@@ -65,7 +66,7 @@ _shared: dict[Home, Tracker] = {}
 
 @contextmanager
 def tracking(home: Home) -> Iterator[Tracker]:
-    """The home's tracker. A command that enters this first has MLflow load beside Dagster, and once for a whole sweep."""
+    """The home's tracker. Entered early, it has MLflow load beside Dagster, and once for a whole sweep."""
     if home in _shared:
         yield _shared[home]
         return

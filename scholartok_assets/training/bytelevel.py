@@ -97,7 +97,7 @@ def untrained(pattern: str) -> Tokenizer:
 
 
 def tokenizer_json(merges: Merges, pattern: str, specials: Sequence[str], size: int) -> str:
-    """The first merges of a fit as `tokenizer.json`: byte for byte what `tokenizers` saves after training to that size."""
+    """A fit's first merges as `tokenizer.json`: byte for byte what `tokenizers` saves after training to that size."""
     wanted = size - 256 - len(specials)
     if len(merges) < wanted:
         raise InputError(

@@ -145,7 +145,7 @@ def learn_merges(
     least: int,
     longest: int,
 ) -> list[list[int]]:
-    """Up to `wanted` merges over words of `symbols`, whose sizes in bytes are `lengths`, of pairs seen `least` times."""
+    """Up to `wanted` merges of pairs seen `least` times. `lengths` gives each symbol's bytes."""
     size = len(symbols) + len(ends) + 1
     if size >= 1 << 31:
         raise ScholartokError("The distinct words of the training text exceed 2 GiB. Lower `training_utf8_bytes`.")

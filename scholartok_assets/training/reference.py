@@ -1,4 +1,4 @@
-"""Training with `tokenizers` itself: the reference, and the trainer for patterns that the compiled one does not know."""
+"""Training with `tokenizers` itself: the reference, and the trainer for users' own patterns."""
 
 import json
 from collections.abc import Iterable, Sequence

@@ -45,7 +45,8 @@ def _head(eight: int, length: int) -> int:
 
 @compiled
 def _tally(
-    text: Integers, start: int, ends: Integers, counts: Integers, slots: NDArray[np.int32], entries: Integers, arena: Integers, used: int
+    text: Integers, start: int, ends: Integers, counts: Integers, slots: NDArray[np.int32],
+    entries: Integers, arena: Integers, used: int,
 ) -> int:  # fmt: skip
     """Add words to an open-addressing table whose entries count from 1. Without `counts`, each counts once."""
     mask = len(slots) - 1

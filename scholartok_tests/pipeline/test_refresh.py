@@ -74,11 +74,15 @@ def test_the_daemon_makes_one_run_for_a_new_revision_and_none_for_a_readme(hub, 
     recipe, home = hub_recipe(hub, tmp_path, refresh={"cron": "* * * * *"}), tmp_path / "home"
     scholartok("run", recipe, "--home", home)
     hub.publish("o/a", {"README.md": b"new words"})
-    selector = 'scheduleSelector: {repositoryLocationName: "scholartok", repositoryName: "__repository__", scheduleName: "small_refresh"}'
+    selector = (
+        'scheduleSelector: {repositoryLocationName: "scholartok", repositoryName: "__repository__", scheduleName: '
+        '"small_refresh"}'
+    )
     with ui(recipe, "--home", home) as (dagster, _):
 
         def ticks():
-            query = f"{{scheduleOrError({selector}) {{... on Schedule {{scheduleState {{status ticks {{status skipReason}}}}}}}}}}"
+            state = "... on Schedule {scheduleState {status ticks {status skipReason}}}"
+            query = f"{{scheduleOrError({selector}) {{{state}}}}}"
             return graphql(dagster, query)["scheduleOrError"].get("scheduleState")
 
         assert wait_for(ticks)["status"] == "STOPPED"

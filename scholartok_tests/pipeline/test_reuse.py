@@ -21,16 +21,36 @@ def kinds(names):
 
 
 SETTINGS = {
-    "seed": 5, "training_utf8_bytes": 200_000, "validation_utf8_bytes": 30_000, "vocab_sizes": [900, 1100],
-    "special_tokens": ["<|eos|>"], "max_chunk_characters": 200, "max_chunks_per_document": 2, "max_document_characters": 1500,
-    "max_scanned_documents_per_source": 300, "on_shortfall": "error", "trainer": {"max_token_length": 7},
-    "selection": {"min_total_saving_percent": 1}, "challengers": [{"kind": "digits", "group": 1, "vocab_size": 900}],
-    "model": {"context": 512, "width": 64}, "curves": {"seeds": [3]}, "report": {"passages": False}, "leakage": {"drop": True},
-}  # fmt: skip
+    "seed": 5,
+    "training_utf8_bytes": 200_000,
+    "validation_utf8_bytes": 30_000,
+    "vocab_sizes": [900, 1100],
+    "special_tokens": ["<|eos|>"],
+    "max_chunk_characters": 200,
+    "max_chunks_per_document": 2,
+    "max_document_characters": 1500,
+    "max_scanned_documents_per_source": 300,
+    "on_shortfall": "error",
+    "trainer": {"max_token_length": 7},
+    "selection": {"min_total_saving_percent": 1},
+    "challengers": [{"kind": "digits", "group": 1, "vocab_size": 900}],
+    "model": {"context": 512, "width": 64},
+    "curves": {"seeds": [3]},
+    "report": {"passages": False},
+    "leakage": {"drop": True},
+}
 SOURCE_SETTINGS = {
-    "weight_percent": 50, "path": "other.jsonl", "text_field": "title", "text_template": "{text}{id}", "parent_field": "book",
-    "allowed_spdx_licenses": ["MIT"], "adapter": "finemath", "encoding": "latin-1", "synthetic": True, "name": "renamed",
-}  # fmt: skip
+    "weight_percent": 50,
+    "path": "other.jsonl",
+    "text_field": "title",
+    "text_template": "{text}{id}",
+    "parent_field": "book",
+    "allowed_spdx_licenses": ["MIT"],
+    "adapter": "finemath",
+    "encoding": "latin-1",
+    "synthetic": True,
+    "name": "renamed",
+}
 
 
 def test_every_setting_is_tried_here_or_is_known_not_to_touch_stored_results():

@@ -56,7 +56,7 @@ def test_an_expired_download_link_is_asked_for_again(hub):
     hub.fault = lambda number, _: 403 if number == 3 else None
     with remote.RemoteFile(client.file_url("o/r", commit, "f"), len(content), "f") as file:
         assert file.readall() == content
-    assert sum(path.startswith("/datasets") for path in hub.requests) == 2
+    assert sum(path.startswith("/datasets") for path in hub.requests) == 4
 
 
 def test_a_rate_limit_is_waited_out(hub, monkeypatch):

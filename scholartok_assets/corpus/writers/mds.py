@@ -18,9 +18,15 @@ def _name(shard: Shard) -> Path:
 
 def _config(shard: Shard) -> dict[str, object]:
     return {
-        "column_encodings": ["str", f"ndarray:{shard.dtype}", "int"], "column_names": ["id", "input_ids", "len"],
-        "column_sizes": [None, None, 8], "compression": None, "format": "mds", "hashes": [], "size_limit": None, "version": 2,
-    }  # fmt: skip
+        "column_encodings": ["str", f"ndarray:{shard.dtype}", "int"],
+        "column_names": ["id", "input_ids", "len"],
+        "column_sizes": [None, None, 8],
+        "compression": None,
+        "format": "mds",
+        "hashes": [],
+        "size_limit": None,
+        "version": 2,
+    }
 
 
 def _shape(length: int) -> bytes:

@@ -42,7 +42,10 @@ def _rows_are(shard: Shard) -> str:
         for name, mark in zip(("BOS", "EOS"), delimiters(shard.output, shard.vocabulary), strict=True)
         if mark is not None
     ]
-    return f"Each row is one document, with {' and '.join(marks) or 'no BOS or EOS'} added. A `uid` is the same document in every config."
+    return (
+        f"Each row is one document, with {' and '.join(marks) or 'no BOS or EOS'} added. "
+        "A `uid` is the same document in every config."
+    )
 
 
 def finish(shards: Sequence[Shard], folder: Folder) -> None:

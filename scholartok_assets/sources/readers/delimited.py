@@ -52,7 +52,8 @@ def delimited_rows(stream: Peeked, columns: Sequence[str], usual: str) -> Iterat
         for cells in reader:
             if any(cells[len(header) :]):
                 yield BadRow(
-                    f"line {line} has {len(cells)} cells under {len(header)} headings; quote cells that hold {delimiter!r}"
+                    f"line {line} has {len(cells)} cells under {len(header)} headings; "
+                    f"quote cells that hold {delimiter!r}"
                 )
             elif any(cells) and cells != header and cells != ["\x1a"]:
                 yield dict(zip(header, cells, strict=False))
