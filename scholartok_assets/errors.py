@@ -30,7 +30,8 @@ def explain(error: BaseException) -> ScholartokError | None:
             )
         cause = cause.__cause__ or cause.__context__
     if isinstance(error, OSError) and error.filename:
-        return ScholartokError(f"Cannot use {error.filename}: {error.strerror}. Check the path and its permissions.")
+        kind = InputError if error.errno in (errno.ENOTDIR, errno.EISDIR, errno.ENAMETOOLONG) else ScholartokError
+        return kind(f"Cannot use {error.filename}: {error.strerror}. Check the path and its permissions.")
     return None
 
 

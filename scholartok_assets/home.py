@@ -36,6 +36,11 @@ class Home:
         """Runs share it, and pruning takes it alone."""
         return self.locks / "store"
 
+    def owns(self, name: str) -> bool:
+        """Whether this really is a home, and that one of its folders, which are never read as a source."""
+        folders = ("store", "state", "releases", "corpora", "dagster", "mlflow", "comparisons")
+        return name in folders and (self.locks.exists() or (self.store / ".locks").exists())
+
     def refresh_lock(self, recipe_id: str) -> Path:
         return self.locks / f"refresh-{recipe_id}"
 

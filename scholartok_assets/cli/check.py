@@ -6,6 +6,7 @@ import typer
 
 from scholartok_assets.cli.common import HomeOption, RecipeArgument, say, table
 from scholartok_assets.errors import InputError
+from scholartok_assets.home import Home
 from scholartok_assets.text import size
 
 if TYPE_CHECKING:
@@ -29,9 +30,7 @@ def _try_source(recipe: "Recipe", name: str) -> tuple[object, ...]:
         raise InputError(
             f"none of its first {len(rows)} rows is usable ({reasons}). Check its files, fields and licences."
         )
-    files = f"{len(pinned.files):,}, {size(sum(file.size for file in pinned.files))}" + (
-        f" ({pinned.left_out:,} left out)" if pinned.left_out else ""
-    )
+    files = f"{len(pinned.files):,}, {size(sum(file.size for file in pinned.files))}"
     origins = ", ".join(dict.fromkeys(document.parent_from for document in documents))
     return (
         name,
@@ -45,7 +44,9 @@ def _try_source(recipe: "Recipe", name: str) -> tuple[object, ...]:
 
 def check(
     recipe: RecipeArgument,
-    sources: Annotated[bool, typer.Option("--sources", help="Also read a few rows of each source.")] = False,
+    sources: Annotated[
+        bool, typer.Option("--sources", help="Also read a few rows of each source, and any outside tokenizer.")
+    ] = False,
     home: HomeOption = None,
 ) -> None:
     """Validate a recipe, and print its plan and its rule as understood. Writes nothing."""
@@ -86,8 +87,12 @@ def check(
         )
         say(f"Corpus: {budget}, as {', '.join(output.label for output in loaded.corpus.outputs)}.")
     if sources:
+        from scholartok_assets.pipeline.build import Build
+        from scholartok_assets.pipeline.corpus import check_corpus
         from scholartok_assets.pipeline.data import for_each_source
 
+        Build(loaded, Home.find(home)).check_before_download()
+        check_corpus(loaded)
         tried = dict(for_each_source(training, lambda name: _try_source(loaded, name)))
         table(
             ("Source", "Files", "Usable rows", "Parent from", "First parent", "First text"),

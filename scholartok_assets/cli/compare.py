@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from scholartok_assets.cli.common import HomeOption, TextField, TextTemplate, say, table
+from scholartok_assets.cli.common import HomeOption, TextField, TextTemplate, say, table, told_as_options
 from scholartok_assets.errors import InputError
 from scholartok_assets.home import Home
 
@@ -22,6 +22,7 @@ class ManyTexts(TyperCommand):
         return super().parse_args(ctx, spread)
 
 
+@told_as_options()
 def compare(
     tokenizers: Annotated[
         list[str], typer.Argument(metavar="TOKENIZER...", help="tokenizer.json files, their folders, or Hub models.")
@@ -31,7 +32,7 @@ def compare(
     ],
     as_json: Annotated[bool, typer.Option("--json", help="Print the figures in the shape of evaluation.json.")] = False,
     report: Annotated[
-        Path | None, typer.Option(help="Where to write the report. Default: comparisons/ in the home.")
+        Path | None, typer.Option(dir_okay=False, help="Where to write the report. Default: comparisons/ in the home.")
     ] = None,
     max_bytes: Annotated[str, typer.Option(help="The most text to read from each input.")] = "32 MiB",
     passages: Annotated[bool, typer.Option(help="Show short passages in the report.")] = True,

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from scholartok_assets.cli.common import say, table
 from scholartok_assets.corpus.manifest import CorpusManifest
+from scholartok_assets.text import named_counts
 
 
 def show_corpus(folder: Path, manifest: CorpusManifest) -> None:
@@ -20,7 +21,13 @@ def show_corpus(folder: Path, manifest: CorpusManifest) -> None:
         table(("Source", "Training tokens", "Budget", "Share", "Weight"), rows)
     dropped = sum((Counter(subset.dropped) for subset in manifest.subsets.values()), Counter[str]())
     if dropped:
-        say("Dropped rows: " + ", ".join(f"{count:,} {reason}" for reason, count in dropped.items()))
+        say(f"Dropped rows: {named_counts(dropped)}")
     for name, count in manifest.leftover_tokens.items():
         say(f"Left after the last row of {name}: {count:,} tokens")
+    for vocabulary in manifest.tokenizers:
+        ending = "no EOS" if vocabulary.eos is None else f"EOS is {vocabulary.eos}"
+        say(
+            f"Tokenizer {vocabulary.name}: {vocabulary.size:,} entries, {ending}, "
+            f"encoded by {manifest.encoders[vocabulary.name]}"
+        )
     say(f"Corpus   {folder}")

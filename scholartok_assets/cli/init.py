@@ -4,9 +4,11 @@ from typing import Annotated
 
 import typer
 
-from scholartok_assets.cli.common import TextField, TextTemplate
+from scholartok_assets.cli.common import TextField, TextTemplate, told_as_options
+from scholartok_assets.errors import ScholartokError
 
 
+@told_as_options()
 def init(
     inputs: Annotated[
         list[str], typer.Argument(metavar="FOLDER_OR_REPO...", help="Files, folders, or Hub datasets as OWNER/NAME.")
@@ -28,6 +30,13 @@ def init(
         "encoding": encoding,
     }
     sources = sources_from(inputs, bare_repos=True, **fields)
-    pins = pin_all(sources, None)
+    try:
+        pins = pin_all(sources, None)
+    except ScholartokError as error:
+        if guessed := [source.repo for source in sources if source.repo in inputs]:
+            raise type(error)(
+                f"{error}\nThere is no local path {guessed[0]}, so it was taken for a Hub dataset."
+            ) from None
+        raise
     logging.getLogger("scholartok").info("Reading the sources, to see what they can fill")
     sys.stdout.buffer.write(starter_recipe(recipe_id, sources, pins).encode())

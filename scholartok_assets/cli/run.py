@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from scholartok_assets.cli.common import HomeOption, RecipeArgument, say, table
+from scholartok_assets.cli.common import HomeOption, RecipeArgument
 from scholartok_assets.errors import InputError
 from scholartok_assets.home import Home
 
@@ -29,7 +29,7 @@ def run(
 ) -> None:
     """Sample, train, measure, select and freeze; then tokenize the corpus, if the recipe has one."""
     from scholartok_assets.recipe.load import load_recipe
-    from scholartok_assets.recipe.overrides import describe_overrides, grid, with_overrides
+    from scholartok_assets.recipe.overrides import grid, with_overrides
 
     place, loaded = Home.find(home), load_recipe(recipe)
     variants = [(with_overrides(loaded, overrides), overrides) for overrides in grid(settings or [])]
@@ -47,30 +47,18 @@ def run(
 
     with tracking(place):
         from scholartok_assets.cli.corpus_summary import show_corpus
-        from scholartok_assets.cli.summary import read_results, show_release
+        from scholartok_assets.cli.summary import show_release
+        from scholartok_assets.cli.sweep import sweep
         from scholartok_assets.corpus.run import read_corpus
         from scholartok_assets.defs.launch import materialize, materialize_on_cluster
         from scholartok_assets.release.links import point
 
-        outcomes = {}
-        # The largest vocabulary goes first, because its fit serves the smaller ones.
-        for variant, overrides in sorted(variants, key=lambda pair: -max(pair[0].vocab_sizes)):
-            log.info("Running %s %s", variant.id, describe_overrides(overrides))
-            outcomes[describe_overrides(overrides)] = materialize(
-                variant, place, with_corpus=not (overrides or cluster), overrides=overrides
-            )
-    if len(outcomes) > 1:
-        rows = []
-        for name in (describe_overrides(overrides) for _, overrides in variants):
-            evaluation, selection = read_results(outcomes[name].release)
-            chosen = evaluation.candidates[selection.selected]
-            rows.append(
-                (name, outcomes[name].release.name, selection.selected, chosen.tokens, f"{chosen.bytes_per_token:.3f}")
-            )
-        table(("Variant", "Release", "Selected", "Tokens", "Bytes/token"), rows, left=3)
-        say(f"Releases are in {place.releases(loaded.id)}. Compare them in MLflow with `scholartok ui`.")
-        return
-    (outcome,) = outcomes.values()
+        if len(variants) > 1:
+            sweep(variants, place)
+            return
+        ((variant, overrides),) = variants
+        log.info("Running %s", variant.id)
+        outcome = materialize(variant, place, with_corpus=not (overrides or cluster), overrides=overrides)
     if promote:
         point("current", outcome.release)
     show_release(outcome.release, outcome.mlflow_url, None if promote else outcome.drift)

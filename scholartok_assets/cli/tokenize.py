@@ -4,10 +4,11 @@ from typing import Annotated
 
 import typer
 
-from scholartok_assets.cli.common import TextField, TextTemplate
+from scholartok_assets.cli.common import TextField, TextTemplate, told_as_options
 from scholartok_assets.errors import InputError, ScholartokError
 
 
+@told_as_options()
 def tokenize(
     inputs: Annotated[
         list[str],
@@ -31,7 +32,7 @@ def tokenize(
     shuffle_seed: Annotated[
         int | None, typer.Option(min=0, help="Shuffle the documents. Default: input order.")
     ] = None,
-    shard_tokens: Annotated[int | None, typer.Option(help="Tokens in each output file. Default: 50 million.")] = None,
+    shard_tokens: Annotated[str | None, typer.Option(help="Tokens in each output file. Default: 50M.")] = None,
     text_field: TextField = None,
     text_template: TextTemplate = None,
     encoding: Annotated[str | None, typer.Option(help="The files' encoding, if not UTF-8.")] = None,

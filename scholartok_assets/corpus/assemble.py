@@ -12,6 +12,7 @@ from scholartok_assets.corpus.writers import WRITERS
 from scholartok_assets.corpus.writers.folder import Folder
 from scholartok_assets.errors import InputError
 from scholartok_assets.store import digest, read_json, write_json
+from scholartok_assets.text import named_counts
 
 
 @dataclass(frozen=True)
@@ -32,10 +33,14 @@ def _cut(scratch: Scratch, table: Table) -> Assembled:
                 if output.pack:
                     cut.leftover_tokens[f"{output.label}/{vocabulary.name}/{stream.split}"] = leftover
         if not cut.shards[name]:
+            drops = sum(
+                (Counter(part.drops) for subset in plan.subsets for part in scratch.parts(subset)), Counter[str]()
+            )
             scratch.discard()
             wanted = f"one row of {output.pack:,} tokens" if output.pack and splits else "one document"
             raise InputError(
-                f"The input does not give {wanted}. Add text, or check the text field, `pack` and the budget."
+                f"The input does not give {wanted} (rows dropped: {named_counts(drops)}). Add text, "
+                "or check the settings."
             )
     return cut
 

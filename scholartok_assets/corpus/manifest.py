@@ -11,6 +11,7 @@ from scholartok_assets.corpus.layout import DOCUMENTS, SPLIT, SUBSET, TOKENS, Ta
 from scholartok_assets.corpus.plan import SPLITS, Vocabulary
 from scholartok_assets.corpus.scratch import Part, Scratch
 from scholartok_assets.recipe.schema import Output
+from scholartok_assets.release.checksums import checksums
 from scholartok_assets.sampling.quotas import quotas
 from scholartok_assets.store import Record, Versioned, write_json
 
@@ -67,7 +68,9 @@ def describe(scratch: Scratch, table: Table, parts: Mapping[int, list[Part]], as
     training: Counter[str] = Counter()
     for index, count in by_subset(table[table[:, SPLIT] == 0], TOKENS).items():
         training[plan.subsets[index].source] += count
-    copies = {f"{vocabulary.folder}/tokenizer.json": vocabulary.sha256 for vocabulary in plan.vocabularies}
+    copies = checksums(
+        scratch.out, [f"{v.folder}/tokenizer{kind}.json" for v in plan.vocabularies for kind in ("", "_config")]
+    )
     return CorpusManifest(
         settings_key=plan.settings_key,
         inputs_key=plan.inputs_key,

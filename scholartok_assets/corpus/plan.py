@@ -38,6 +38,7 @@ class Vocabulary(Record):
     size: int
     bos: int | None
     eos: int | None
+    roles: dict[str, str]  # the spellings of those, and of padding and unknown
 
     @property
     def dtype(self) -> str:
@@ -98,12 +99,10 @@ def describe_vocabulary(name: str, file: TokenizerFile, eos_token: str | None = 
             roles |= {role: stated} if stated and tokenizer.token_to_id(stated) is not None else {}
     if eos_token and tokenizer.token_to_id(eos_token) is None:
         raise InputError(f"{file.path} has no token {eos_token!r}. Correct --eos-token.")
-    bos, eos = (
-        tokenizer.token_to_id(token) if token else None for token in (roles.get("bos"), eos_token or roles.get("eos"))
-    )
-    return Vocabulary(
-        name=name, sha256=file.digest, size=max(tokenizer.get_vocab().values(), default=0) + 1, bos=bos, eos=eos
-    )
+    roles |= {"eos": eos_token} if eos_token else {}
+    bos, eos = (tokenizer.token_to_id(roles[role]) if role in roles else None for role in ("bos", "eos"))
+    size = max(tokenizer.get_vocab().values(), default=0) + 1
+    return Vocabulary(name=name, sha256=file.digest, size=size, bos=bos, eos=eos, roles=roles)
 
 
 def delimiters(output: Output, vocabulary: Vocabulary) -> tuple[int | None, int | None]:
@@ -121,7 +120,8 @@ def delimiters(output: Output, vocabulary: Vocabulary) -> tuple[int | None, int 
             raise InputError(
                 f"{output.label} marks documents with {role.upper()}, "
                 f"but the tokenizer {vocabulary.name} has no such token. "
-                f"Name it as `{role}_token` in a tokenizer_config.json beside "
-                f"it{', or with --eos-token' if role == 'eos' else ''}."
+                f"Add <|{role}|> to the recipe's `special_tokens`; for an outside tokenizer, "
+                f"name one as `{role}_token` "
+                "in a tokenizer_config.json beside it, or with --eos-token."
             )
     return ids[before], ids[after]

@@ -14,6 +14,7 @@ from scholartok_assets.corpus.scratch import Part, Scratch
 from scholartok_assets.corpus.workers import encode_subsets
 from scholartok_assets.errors import InputError
 from scholartok_assets.release.checksums import differences, file_names, read_manifest
+from scholartok_assets.release.exports import transformers_config
 from scholartok_assets.sources.tokenizer_files import TokenizerFile
 from scholartok_assets.store import read_json, replacing, write_json
 
@@ -73,8 +74,17 @@ def begin(out: Path, plan: Plan, tokenizers: Mapping[str, TokenizerFile]) -> dic
         write_statistics(out, manifest, {name: (tally.num_samples, True) for name, tally in manifest.subsets.items()})
         return {}
     if (earlier.root / "plan.json").exists():
-        if any(parts and parts[-1].documents for parts in _all_parts(earlier)):
-            _refuse_mixing(out, earlier.plan, plan, inputs_too=earlier.layout.exists())
+        done = {
+            subset.name: parts[-1]
+            for subset, parts in zip(earlier.plan.subsets, _all_parts(earlier), strict=True)
+            if parts
+        }
+        # A bad file may be mended or removed, but a mistyped input must not cost the files that are finished.
+        abandoned = {name for name, part in done.items() if part.last}.difference(
+            subset.name for subset in plan.subsets
+        )
+        if any(part.documents for part in done.values()):
+            _refuse_mixing(out, earlier.plan, plan, inputs_too=earlier.layout.exists() or bool(abandoned))
         else:
             earlier.discard()
     scratch = Scratch(out)
@@ -84,6 +94,7 @@ def begin(out: Path, plan: Plan, tokenizers: Mapping[str, TokenizerFile]) -> dic
         (out / vocabulary.folder).mkdir(parents=True, exist_ok=True)
         with replacing(out / vocabulary.folder / "tokenizer.json") as partial:
             shutil.copyfile(tokenizers[vocabulary.name].path, partial)
+        write_json(out / vocabulary.folder / "tokenizer_config.json", transformers_config(vocabulary.roles))
     for stale in set(scratch.root.glob("parts-*")).difference(map(scratch.parts_folder, plan.subsets)):
         shutil.rmtree(stale)
     parts = _all_parts(scratch)

@@ -6,7 +6,7 @@ from typing import Any
 
 import dagster as dg
 
-from scholartok_assets.errors import InputError
+from scholartok_assets.errors import InputError, ScholartokError
 
 BROKER = "SCHOLARTOK_BROKER"
 
@@ -45,6 +45,19 @@ def celery_executor() -> dg.ExecutorDefinition:
     return executor.configured(  # type: ignore[no-any-return]
         {"broker": {"env": BROKER}, "backend": {"env": BROKER}, "config_source": celery_settings()}
     )
+
+
+def require_broker() -> None:
+    _require_extra()
+    import redis
+
+    try:
+        with redis.Redis.from_url(os.environ[BROKER], socket_connect_timeout=10) as broker:
+            broker.ping()
+    except (ValueError, redis.RedisError) as error:
+        raise ScholartokError(
+            f"The Redis at {BROKER} does not answer ({error}). Start it, or correct the address."
+        ) from None
 
 
 def run_worker(concurrency: int) -> None:

@@ -1,5 +1,6 @@
 """The corpus: one step to begin, one for each group of input files, and one to assemble."""
 
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -69,7 +70,9 @@ def corpus(names: Names, settings: Corpus) -> dg.AssetsDefinition:
             "training shares": show.table(("Source", "Tokens", "Share, %", "Weight, %"), shares),
             "encoders": ", ".join(f"{name}: {encoder}" for name, encoder in manifest.encoders.items()),
         }
-        yield dg.Output(None, metadata=metadata, data_version=dg.DataVersion(digest(manifest.files)[:20]))
+        with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):
+            output = dg.Output(None, metadata=metadata, data_version=dg.DataVersion(digest(manifest.files)[:20]))
+        yield output
 
     @dg.graph_asset(
         key=names.key("corpus"),

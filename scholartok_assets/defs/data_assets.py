@@ -47,9 +47,10 @@ def samples(names: Names) -> dg.AssetsDefinition:
             name for name, spec in specs.items() if spec.key in context.selected_asset_keys
         ):
             scan, pin, source = read_scan(sample.folder), data.pin(name), names.key("source", names.sources[name])
+            # Dagster takes an external asset's version from its materializations, not from observations.
             observed: dict[str, str | int] = {"revision": pin.revision, "files": len(pin.files)}
             context.log_event(
-                dg.AssetObservation(source, metadata=observed, tags={"dagster/data_version": pin.revision})
+                dg.AssetMaterialization(source, metadata=observed, tags={"dagster/data_version": pin.revision})
             )
             metadata = {
                 "revision": pin.revision,
@@ -61,7 +62,7 @@ def samples(names: Names) -> dg.AssetsDefinition:
                 **show.first_rows(sample.folder / "train.parquet", passages=data.recipe.report.passages),
                 "reused": sample.reused,
             }
-            # Dagster read the source's version before this step observed it.
+            # Dagster read the source's version before this step recorded it.
             lineage = {f"dagster/input_data_version/{source.to_user_string()}": pin.revision}
             yield show.result(specs[name].key, sample.key, metadata, lineage)
 

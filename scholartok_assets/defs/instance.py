@@ -5,7 +5,7 @@ from pathlib import Path
 
 import dagster as dg
 
-from scholartok_assets.errors import InputError
+from scholartok_assets.errors import InputError, ScholartokError, explain
 from scholartok_assets.home import Home
 from scholartok_assets.store import make_folder
 
@@ -44,4 +44,13 @@ def instance_folder(home: Home) -> Path:
 
 
 def open_instance(home: Home) -> dg.DagsterInstance:
-    return dg.DagsterInstance.from_config(str(instance_folder(home)))
+    folder = instance_folder(home)
+    try:
+        instance = dg.DagsterInstance.from_config(str(folder))
+        instance.get_runs_count()
+    except Exception as error:  # each kind of storage raises its own
+        cause = explain(error) or f"{type(error).__name__}: {str(error).strip()[:300]}"
+        raise ScholartokError(
+            f"Dagster cannot open its run history ({cause}). Check {folder / 'dagster.yaml'}."
+        ) from None
+    return instance

@@ -7,6 +7,7 @@ from typing import Any
 
 import dagster as dg
 
+from scholartok_assets.defs.cluster import require_broker
 from scholartok_assets.defs.factory import build_definitions
 from scholartok_assets.defs.instance import open_instance
 from scholartok_assets.defs.names import Names
@@ -77,6 +78,7 @@ def cluster_job(recipe: str, home: str) -> dg.JobDefinition:
 
 def materialize_on_cluster(release: Path, home: Home) -> Path:
     """The release's corpus, by the release's own recipe, which every worker finds in the shared home."""
+    require_broker()
     recipe = release / "recipe.json"
     job = dg.build_reconstructable_job(
         __name__, cluster_job.__name__, reconstructable_kwargs={"recipe": str(recipe), "home": str(home.root)}

@@ -12,6 +12,7 @@ from scholartok_assets.defs.names import Names
 from scholartok_assets.errors import InputError, ScholartokError, explain
 from scholartok_assets.home import Home
 from scholartok_assets.pipeline.build import Build, baseline_names
+from scholartok_assets.pipeline.corpus import check_corpus
 from scholartok_assets.pipeline.publish import Published, Purpose, publish
 from scholartok_assets.recipe.overrides import with_overrides
 from scholartok_assets.recipe.schema import Recipe
@@ -58,6 +59,8 @@ class Session:
             self._stack.enter_context(locked(self.home.refresh_lock(recipe.id)))
         build = Build(recipe, self.home, self._revisions)
         build.check_before_download()
+        if self.purpose == "run":
+            check_corpus(recipe)
         return build
 
     @cached_property

@@ -16,6 +16,7 @@ from scholartok_assets.evaluation.metrics import Evaluation, measure, ratio
 from scholartok_assets.evaluation.passages import passages
 from scholartok_assets.recipe.schema import Model
 from scholartok_assets.report.page import Findings
+from scholartok_assets.sampling.chunks import cut
 from scholartok_assets.sources.documents import Document
 from scholartok_assets.sources.pin import Pin
 from scholartok_assets.sources.scan import scan
@@ -34,7 +35,7 @@ def _chunks(name: str, pin: Pin, limit: int) -> Iterator[tuple[str, str, str]]:
                 if read >= limit:
                     log.info("%s: measuring its first %s; --max-bytes reads more", name, size(read))
                     return
-                text = document.text[start : start + CHUNK_CHARACTERS]
+                text = cut(document.text[start : start + CHUNK_CHARACTERS].encode(), max(limit - read, 4)).decode()
                 read += len(text.encode())
                 yield name, document.parent, text
     if not read:

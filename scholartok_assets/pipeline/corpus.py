@@ -2,12 +2,34 @@
 
 from pathlib import Path
 
-from scholartok_assets.corpus.plan import Plan, describe_vocabulary, subsets_of
+from scholartok_assets.corpus.plan import Plan, Vocabulary, delimiters, describe_vocabulary, subsets_of
+from scholartok_assets.errors import InputError
 from scholartok_assets.pipeline.build import Build
-from scholartok_assets.recipe.schema import Corpus
+from scholartok_assets.recipe.schema import Corpus, Recipe
+from scholartok_assets.release.exports import special_roles
 from scholartok_assets.sampling.quotas import quotas
 from scholartok_assets.sources.tokenizer_files import TokenizerFile, find_tokenizer, short_name
 from scholartok_assets.text import slugs
+
+
+def check_corpus(recipe: Recipe) -> None:
+    """Find before any download what would only fail after training."""
+    if not recipe.corpus:
+        return
+    roles = special_roles(recipe.special_tokens)
+    for written in recipe.corpus.tokenizers:
+        if written == "selected" or written in recipe.candidates:
+            bos, eos = (0 if role in roles else None for role in ("bos", "eos"))
+            size = recipe.candidates.get(written, min(recipe.vocab_sizes))
+            vocabulary = Vocabulary(name=written, sha256="", size=size, bos=bos, eos=eos, roles=roles)
+        elif written.isdigit():
+            raise InputError(
+                f"corpus.tokenizers: {written} is not a candidate. Use selected, or {', '.join(recipe.candidates)}."
+            )
+        else:
+            vocabulary = describe_vocabulary(written, find_tokenizer(written, recipe.locate(written)))
+        for output in recipe.corpus.outputs:
+            delimiters(output, vocabulary)
 
 
 def plan_corpus(build: Build, corpus: Corpus, release: Path) -> tuple[Plan, dict[str, TokenizerFile]]:

@@ -95,10 +95,7 @@ class Data:
             with closing(scan(pinned, order.seed)) as items:
                 sample(items, order, folder, progress)
             found = read_scan(folder)
-            beside = f"; {pinned.left_out:,} other files there are not read" if pinned.left_out else ""
-            log.info(
-                "%s: sampled %s from %s rows%s", name, size(sum(found.bytes.values())), f"{found.scanned:,}", beside
-            )
+            log.info("%s: sampled %s from %s rows", name, size(sum(found.bytes.values())), f"{found.scanned:,}")
 
         return self.store.result(SAMPLE, (pinned.fingerprint, pinned.reading, order), draw)
 

@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from scholartok_assets.errors import ScholartokError
+from scholartok_assets.errors import InputError, ScholartokError
 from scholartok_assets.home import Home
 from scholartok_assets.release.checksums import read_manifest
 from scholartok_assets.store import locked, read_json
@@ -20,6 +20,8 @@ def _needed(home: Home) -> set[str]:
 
 def prune(home: Home, *, dry_run: bool) -> dict[str, int]:
     """The bytes of each result that goes. Only folders that the store itself made are touched."""
+    if not home.store.is_dir():
+        raise InputError(f"{home.root} has no store/ to prune. Name the home with --home.")
     try:
         with locked(home.store_lock, wait=False):
             needed = _needed(home)

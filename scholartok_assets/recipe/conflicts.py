@@ -80,6 +80,10 @@ def output_conflicts(output: Output) -> Iterator[str]:
         yield f"{output.format} holds one stream of tokens, which its reader cuts; `pack` is for parquet, arrow and mds"
     if (output.add_bos or output.add_eos) and (output.pack or not has_rows):
         yield "`add_bos` and `add_eos` are for unpacked parquet, arrow and mds; the others delimit documents themselves"
+    if "rows_per_chunk" in output.model_dump(exclude_defaults=True) and not output.pack:
+        yield "`rows_per_chunk` is for packed rows; give `pack` too"
+    if output.label == "tokenizers" or output.label.endswith(".json"):
+        yield f"the corpus needs the name {output.label} for itself; choose another `name`"
     if output.dtype and not tabular:
         yield f"{output.format} fixes its own integer type; `dtype` is for parquet and arrow"
 

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import yaml
@@ -20,6 +21,8 @@ def grid(settings: Sequence[str]) -> list[dict[str, Any]]:
         try:
             values = parse_yaml(f"[{text}]")
         except (yaml.YAMLError, ValueError):
+            values = [text]
+        if any(isinstance(value, dict) and None in value.values() for value in values):  # a template, like {text}
             values = [text]
         if not key.strip() or not values:
             raise InputError(
@@ -48,6 +51,20 @@ def _set(node: Any, key: str, value: Any) -> None:
     return None
 
 
+def _rebalance(sources: Any, before: list[dict[str, Any]]) -> None:
+    """Where some weights were replaced, the others share what is left, in their old proportions."""
+    with suppress(ValueError, TypeError, AttributeError, KeyError):  # validation names the mistake
+        kept = [
+            new
+            for new, old in zip(sources, before, strict=True)
+            if new.get("weight_percent") == old.get("weight_percent")
+        ]
+        left = 100 - sum(float(str(source["weight_percent"]).rstrip("% ")) for source in sources if source not in kept)
+        whole = sum(source.get("weight_percent", 1) for source in kept)
+        for source in kept if len(kept) < len(sources) and left > 0 else ():
+            source["weight_percent"] = round(left * source.get("weight_percent", 1) / whole, 6)
+
+
 def with_overrides(recipe: Recipe, overrides: Mapping[str, Any]) -> Recipe:
     """The recipe with dotted keys replaced; a source is named, as in `sources.arxiv.weight_percent`."""
     if not overrides:
@@ -60,6 +77,7 @@ def with_overrides(recipe: Recipe, overrides: Mapping[str, Any]) -> Recipe:
             _set(data, key, value)
         except KeyError as error:
             raise InputError(f"Cannot set {key}: the recipe has no {error} there. Check the name.") from None
+    _rebalance(data["sources"], recipe.as_data()["sources"])
     variant = validate(data, f"{recipe.id}, with {describe_overrides(overrides)},")
     variant._folder, variant._origins = recipe._folder, recipe._origins
     return variant

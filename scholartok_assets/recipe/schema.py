@@ -119,7 +119,7 @@ class Report(Section):
 class Leakage(Section):
     enabled: bool = True
     drop: bool = False
-    warn_percent: Percent = 1.0
+    warn_percent: Percent = 5.0
 
 
 class Refresh(Section):

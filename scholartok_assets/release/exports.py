@@ -2,7 +2,7 @@
 
 import base64
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from tokenizers import Tokenizer
@@ -24,11 +24,11 @@ def special_roles(specials: Iterable[str]) -> dict[str, str]:
     return {role: by_word[word] for role, words in _ROLES.items() for word in reversed(words) if word in by_word}
 
 
-def transformers_config(specials: tuple[str, ...]) -> dict[str, object]:
+def transformers_config(roles: Mapping[str, str]) -> dict[str, object]:
     """This class name loads in transformers 4 and 5 alike; `GPT2Tokenizer` would change ids in 5."""
     return {
         "tokenizer_class": "PreTrainedTokenizerFast",
-        **{f"{role}_token": token for role, token in special_roles(specials).items()},
+        **{f"{role}_token": token for role, token in roles.items()},
         "clean_up_tokenization_spaces": False,
         "split_special_tokens": True,
         "model_input_names": ["input_ids", "attention_mask"],

@@ -13,7 +13,7 @@ from scholartok_assets.home import Home
 from scholartok_assets.recipe.schema import Recipe
 from scholartok_assets.release.card import model_card
 from scholartok_assets.release.checksums import checksums, file_names
-from scholartok_assets.release.exports import export_tiktoken, transformers_config
+from scholartok_assets.release.exports import export_tiktoken, special_roles, transformers_config
 from scholartok_assets.release.manifest import Golden, Made, Manifest, Provenance
 from scholartok_assets.report.page import Findings, render
 from scholartok_assets.sampling.split import SPLITS
@@ -58,7 +58,7 @@ def freeze(
             (folder / "candidates" / name).mkdir(parents=True)
             shutil.copyfile(candidate.path, folder / "candidates" / name / "tokenizer.json")
         shutil.copyfile(selected.path, folder / "tokenizer.json")
-        write_json(folder / "tokenizer_config.json", transformers_config(recipe.special_tokens))
+        write_json(folder / "tokenizer_config.json", transformers_config(special_roles(recipe.special_tokens)))
         write_json(folder / "recipe.json", recipe.as_data())
         for name, document in documents.items():
             if document:

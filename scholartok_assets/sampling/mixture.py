@@ -15,6 +15,7 @@ from scholartok_assets.sampling.sample import Scan, read_scan, totals
 from scholartok_assets.sampling.split import SPLITS, Split
 from scholartok_assets.sources.documents import Drop
 from scholartok_assets.store import Record, Step, digest, write_json
+from scholartok_assets.text import named_counts
 
 MIXTURE = Step("mixture", 1)
 SLACK = 3  # bytes: the most that cutting at a character can lose
@@ -109,21 +110,24 @@ def _size(chunks: Sequence[Chunk]) -> int:
 
 
 def _shortfall(name: str, split: Split, found: int, quota: int, scan: Scan) -> str:
-    dropped = ", ".join(f"{count:,} {reason}" for reason, count in scan.drops.items()) or "none"
     lost = f" ({scan.bytes[split] - found:,} more were duplicates)" if scan.bytes[split] > found else ""
     end = "stopped at `max_scanned_documents_per_source`" if scan.stopped == "limit" else "read every file"
     return (
         f"Source {name} cannot fill its {split} quota: found {found:,} of {quota:,} bytes{lost}. "
-        f"The scan {end}, {scan.scanned:,} rows; dropped: {dropped}."
+        f"The scan {end}, {scan.scanned:,} rows; dropped: {named_counts(scan.drops)}."
     )
 
 
-def _ways_out(split: Split, *, empty: bool) -> str:
-    if empty:
-        return (
-            "Documents are split by parent, and about one parent in ten is held out, so a source needs a few dozen. "
-            "Add documents, cut large files into several, or name a finer `parent_field`."
-        )
+def _nothing(name: str, split: Split, scan: Scan) -> str:
+    return (
+        f"Source {name} has no text for its {split} quota: found 0 bytes in {scan.scanned:,} rows; dropped: "
+        f"{named_counts(scan.drops)}. "
+        "Documents are split by parent, and one parent in ten is held out, so a source needs a few dozen. "
+        "Add documents, name a finer `parent_field`, or cut large text files into several: split -C 20k FILE part-"
+    )
+
+
+def _ways_out(split: Split) -> str:
     total = "training_utf8_bytes" if split == "train" else "validation_utf8_bytes"
     return (
         f"Ways out: lower `{total}` or the source's `weight_percent`; add `files`; raise `max_chunks_per_document` or "
@@ -146,10 +150,13 @@ def _fill_split(
             return picks, shares
         if has_more := [name for name in short if scans[name].stopped == "full"]:
             raise SpareExhaustedError(has_more)
+        if mix.shrink and (empty := [name for name, found in short.items() if not found]):
+            raise InputError("\n".join(_nothing(name, split, scans[name]) for name in empty))
         total = min(total - 1, *(int(found / weights[name]) for name, found in short.items()))
         if not mix.shrink or not total:
             lines = [_shortfall(name, split, found, shares[name], scans[name]) for name, found in short.items()]
-            raise InputError("\n".join([*lines, _ways_out(split, empty=not total)]))
+            lines += [_nothing(name, split, scans[name]) for name, found in short.items() if not found]
+            raise InputError("\n".join([*lines, _ways_out(split)]))
 
 
 def _part(chunks: Sequence[Chunk], quota: int) -> Part:

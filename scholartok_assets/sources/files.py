@@ -1,6 +1,7 @@
 """Which of a folder's or a repository's files are the data."""
 
 import io
+import logging
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,6 +12,8 @@ from scholartok_assets.errors import InputError
 from scholartok_assets.recipe.patterns import expand_ranges, is_glob, matches
 from scholartok_assets.recipe.schema import Format
 
+log = logging.getLogger("scholartok")
+
 COMPRESSED = re.compile(r"\.(gz|gzip|zst|zstd|xz|bz2)$", re.IGNORECASE)
 _SUFFIXES: dict[str, Format] = {
     ".parquet": "parquet", ".pq": "parquet", ".arrow": "arrow", ".feather": "arrow", ".ipc": "arrow",
@@ -18,12 +21,12 @@ _SUFFIXES: dict[str, Format] = {
 }  # fmt: skip
 _CLUTTER = re.compile(
     r"(^|/)(\.|~\$|(__MACOSX|__pycache__|node_modules)/|(_SUCCESS|_metadata|_common_metadata|Thumbs\.db|desktop\.ini)$)"
-    r"|(^|/)(state|dataset_infos?|dataset_dict)\.json$|(^|/)cache-\w+\.arrow$|~$"
+    r"|(^|/)(state|dataset_infos?|dataset_dict)\.json$|(^|/)(cache-\w+\.arrow|recipe\.(ya?ml|toml|json))$|~$"
     r"|\.(png|jpe?g|gif|webp|ico|mp[34]|wav|pyc|so|dll|exe|bin|npy|crc|woff2?|ttf)$",
     re.IGNORECASE,
 )
 _PAPERWORK = re.compile(
-    r"(^|/)((readme|licen[cs]e|notice|changelog)[^/]*|(manifest|metadata|stats)\.json)$", re.IGNORECASE
+    r"(^|/)((readme|licen[cs]e|notice|changelog)(\.(md|txt|rst))?|(manifest|metadata|stats)\.json)$", re.IGNORECASE
 )
 
 
@@ -69,11 +72,8 @@ def _data_files(sizes: Mapping[str, int], wanted: Format | None) -> list[str]:
     tables = [name for name, kind in kinds.items() if kind != "text" and (kind or COMPRESSED.search(name))]
     # A folder of code or notes holds the odd JSON or CSV file too; shards are seldom there by accident.
     shards = any(not name.lower().endswith((".json", ".csv", ".tsv")) for name in tables)
-    more_files, more_bytes = (
-        len(tables) > len(texts),
-        sum(map(sizes.__getitem__, tables)) > sum(map(sizes.__getitem__, texts)),
-    )
-    if (shards and (more_bytes or len(texts) < 10)) or more_files or (more_bytes and len(texts) < 10):
+    heavier = sum(sizes[name] for name in tables) > sum(sizes[name] for name in texts)
+    if len(tables) > len(texts) or (heavier and (shards or len(texts) < 10)):
         return tables
     if not texts:
         return list(kinds) or names
@@ -103,5 +103,16 @@ def choose(sizes: Mapping[str, int], patterns: Sequence[str], wanted: Format | N
         near = "".join(f" The nearest is {name}." for name in get_close_matches(unmatched[0], list(sizes)[:5000], 1))
         raise InputError(f"{where} has no file {unmatched[0]}{more}. Correct `files`.{near}")
     if not chosen:
-        raise InputError(f"{where} holds no text or data files. Name a folder that does, or list its `files`.")
+        raise InputError(f"{where} holds no text or data files. Name a folder that does, or its files.")
+    others = [
+        name for name in sizes if not (patterns or name in chosen or _CLUTTER.search(name) or _PAPERWORK.search(name))
+    ]
+    if others:
+        log.warning(
+            "%s: reading %d files; %d of another kind are left out, such as %s",
+            where,
+            len(chosen),
+            len(others),
+            min(others),
+        )
     return sorted(chosen)

@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from scholartok_assets.errors import InputError
+from scholartok_assets.home import Home
 from scholartok_assets.recipe.schema import Source
 from scholartok_assets.sources.files import File, choose
 from scholartok_assets.store import Store, cores, file_digest
@@ -35,11 +36,11 @@ def _saved_shards(folder: Path) -> list[str] | None:
         return None
 
 
-def _walk(root: Path, home: Path | None) -> dict[str, Path]:
+def _walk(root: Path) -> dict[str, Path]:
     found, visited = {}, set()
     for top, folders, names in os.walk(root, followlinks=True):
         folder = Path(top)
-        if (real := folder.resolve()) in visited or (home and real.parent == home and real.name in _HOME_FOLDERS):
+        if (real := folder.resolve()) in visited or Home(real.parent).owns(real.name):
             folders.clear()
             continue
         visited.add(real)
@@ -51,9 +52,6 @@ def _walk(root: Path, home: Path | None) -> dict[str, Path]:
             elif saved:
                 raise InputError(f"{path} is listed in state.json but is missing. Save or copy the dataset again.")
     return found
-
-
-_HOME_FOLDERS = ("store", "state", "releases", "corpora", "dagster", "mlflow")
 
 
 def _identify(paths: dict[str, Path], store: Store | None, topic: str) -> list[File]:
@@ -75,17 +73,16 @@ def _identify(paths: dict[str, Path], store: Store | None, topic: str) -> list[F
     ]
 
 
-def local_files(source: Source, root: Path, store: Store | None) -> tuple[list[File], int]:
-    """The source's files, and how many others lie beside them."""
+def local_files(source: Source, root: Path, store: Store | None) -> list[File]:
     if root.is_file():
-        return _identify({printable(root.name): root}, store, str(root)), 0
+        return _identify({printable(root.name): root}, store, str(root))
     if not root.is_dir():
         raise InputError(
             f"{root} does not exist. Correct the path; in a recipe, it is relative to the recipe's folder."
         )
-    paths = _walk(root, store.root.parent if store else None)
+    paths = _walk(root)
     names = choose({name: path.stat().st_size for name, path in paths.items()}, source.files, source.format, str(root))
-    return _identify({name: paths[name] for name in names}, store, f"{root} {source.files}"), len(paths) - len(names)
+    return _identify({name: paths[name] for name in names}, store, f"{root} {source.files}")
 
 
 def installed_files(store: Store | None) -> list[File]:

@@ -21,7 +21,6 @@ class Pin:
     fingerprint: str  # of the files' names and content: a commit that touches none of them leaves it unchanged
     files: tuple[File, ...]
     reading: Reading
-    left_out: int = 0
 
 
 class Listing(Record):
@@ -44,7 +43,7 @@ def _folders(patterns: tuple[str, ...]) -> set[tuple[str, bool]]:
     return folders or {("", True)}
 
 
-def _hub_files(source: Source, repo: str, store: Store | None) -> tuple[str, list[File], int]:
+def _hub_files(source: Source, repo: str, store: Store | None) -> tuple[str, list[File]]:
     from huggingface_hub.constants import is_offline_mode
 
     from scholartok_assets.sources import hub  # httpx costs local reads 0.2 s
@@ -65,17 +64,17 @@ def _hub_files(source: Source, repo: str, store: Store | None) -> tuple[str, lis
         {name: size for name, (size, _) in entries.items()}, source.files, source.format, f"{repo}@{commit[:8]}"
     )
     files = [File(name, *entries[name], hub.file_url(repo, commit, name), f"{repo}/{name}") for name in names]
-    return commit, files, len(entries) - len(names)
+    return commit, files
 
 
 def pin(source: Source, path: Path | None, store: Store | None) -> Pin:
     """`path` is where a local source lies. Without a store nothing is written, and local files are not hashed."""
     commit = None
     if source.repo:
-        commit, files, left_out = _hub_files(source, source.repo, store)
+        commit, files = _hub_files(source, source.repo, store)
     elif path:
-        files, left_out = local_files(source, path, store)
+        files = local_files(source, path, store)
     else:
-        files, left_out = installed_files(store), 0
+        files = installed_files(store)
     fingerprint = digest([(file.name, file.size, file.digest) for file in files])[:40]
-    return Pin(commit or fingerprint, fingerprint, tuple(files), reading_for(source), 0 if source.files else left_out)
+    return Pin(commit or fingerprint, fingerprint, tuple(files), reading_for(source))

@@ -1,6 +1,7 @@
 """Outside tokenizers: a file, a folder that holds one, or a Hub model."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -50,12 +51,16 @@ def find_tokenizer(written: str, local: Path) -> TokenizerFile:
 
     import httpx
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub.errors import EntryNotFoundError
+
+    def fetch(name: str, at: str | None) -> str:
+        cached = try_to_load_from_cache(repo, name, revision=at)
+        return cached if isinstance(cached, str) else hf_hub_download(repo, name, revision=at)
 
     try:
-        cached = try_to_load_from_cache(repo, "tokenizer.json", revision=revision or None)
-        path = Path(
-            cached if isinstance(cached, str) else hf_hub_download(repo, "tokenizer.json", revision=revision or None)
-        )
+        path = Path(fetch("tokenizer.json", revision or None))
+        with suppress(EntryNotFoundError):  # it names BOS and EOS, which must not depend on what happens to be cached
+            fetch("tokenizer_config.json", path.parent.name)
     except (OSError, ValueError, httpx.HTTPError) as error:
         raise InputError(
             f"{written} is not a local path, "

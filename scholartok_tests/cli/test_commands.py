@@ -47,6 +47,26 @@ def test_two_folders_of_text_reach_a_frozen_tokenizer(cli, tmp_path, files):
     )
 
 
+def test_init_blames_only_the_source_with_nothing_held_out(cli, tmp_path):
+    write_recipe(tmp_path)
+    (tmp_path / "book.txt").write_text("one long book " * 9000)
+    refusal = cli("init", tmp_path / "a.jsonl", tmp_path / "book.txt", status=2).err
+    assert "Source book has no text" in refusal
+    assert "Source a " not in refusal
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [
+        ({"baselines": ["missing.json"]}, "no tokenizer.json"),
+        ({"corpus": {"tokenizers": [4096]}}, "4096 is not a candidate"),
+        ({"corpus": {"outputs": {"format": "megatron"}}, "special_tokens": ["<|x|>"]}, "no such token"),
+    ],
+)
+def test_what_would_fail_after_training_is_found_first(cli, tmp_path, keys, words):
+    assert words in cli("check", write_recipe(tmp_path, **keys), "--sources", status=2).err
+
+
 def test_init_pins_a_hub_dataset(cli, hub):
     commit = hub.publish("o/r", {"README.md": b"card", "data/a.json.gz": packed(records("a"))})
     assert f'revision: "{commit}"' in cli("init", "o/r").out
@@ -71,6 +91,8 @@ def test_compare_counts_any_tokenizers_on_any_text(cli, release, tmp_path):
     )
     assert found["comparisons"][0]["saving_percent"] > 0
     assert "1200 against 1000" in (tmp_path / "r.html").read_text()
+    limited = cli("compare", files[0], "--text", tmp_path / "a.jsonl", "--json", "--max-bytes", "1kB").out
+    assert json.loads(limited)["candidates"]["1000"]["bytes"] == 1000
 
 
 @pytest.mark.slow

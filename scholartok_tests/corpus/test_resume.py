@@ -92,6 +92,7 @@ def test_a_bad_file_is_named_the_rest_is_kept_and_nothing_is_mixed(tokenize, inp
     assert "b.json.gz: the file is truncated" in tokenize(source=source, status=2)
     assert "never mixed" in tokenize("--add-eos", source=source, status=2)
     assert "never mixed" in tokenize(source=source, tokenizer=release / "candidates/superword-1000", status=2)
+    assert "other input files" in tokenize(source=inputs[0] / "b.json.gz", status=2)
     shutil.copy(inputs[0] / "b.json.gz", source)
     assert resumes(tokenize(source=source)) == [(True, 154), (False, 0), (True, 154)]
     (source / "b.json.gz").write_bytes(packed(records("other", 3)))
@@ -99,7 +100,7 @@ def test_a_bad_file_is_named_the_rest_is_kept_and_nothing_is_mixed(tokenize, inp
 
 
 def test_a_wrong_field_can_be_corrected_and_other_folders_are_left_alone(tokenize, tmp_path, inputs):
-    assert "Its fields are" in tokenize("--text-field", "body", status=2)
+    assert "Name the right one with --text-field" in tokenize("--text-field", "body", status=2)
     assert (tokenize() / "manifest.json").exists()
     (tmp_path / "mine").mkdir()
     (tmp_path / "mine/README.md").write_text("mine")

@@ -112,7 +112,10 @@ def test_every_stage_is_an_asset_with_lineage(ran):
 
 def test_one_asset_can_be_materialized_alone(ran):
     result = execute(ran, [dg.AssetKey(["small", "sample", "web-text"])])
-    assert [event.asset_key.path[-1] for event in result.get_asset_materialization_events()] == ["web-text"]
+    assert ["/".join(event.asset_key.path[1:]) for event in result.get_asset_materialization_events()] == [
+        "source/web-text",
+        "sample/web-text",
+    ]
 
 
 def test_the_launchpad_refuses_overrides_that_change_the_graph(ran):
@@ -132,8 +135,9 @@ def test_a_failed_check_blocks_the_release(ran, monkeypatch):
 
 
 def test_an_unfillable_quota_exits_2_with_its_figures(ran):
-    failed = scholartok("run", ran[0], "--home", ran[1], "--set", "training_utf8_bytes=9MB", status=2)
+    failed = scholartok("run", ran[0], "--home", ran[1], "--set", "training_utf8_bytes=9MB,300kB", status=2)
     assert "Source café notes cannot fill its train quota" in failed.stderr
+    assert [line.split()[1] == "failed" for line in failed.stdout.splitlines() if "utf8" in line] == [True, False]
 
 
 @pytest.mark.slow

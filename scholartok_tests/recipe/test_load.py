@@ -129,6 +129,12 @@ def test_an_override_outranks_the_rule_sentence_and_finds_a_source_by_name(tmp_p
     assert variant.locate("a") == tmp_path / "a"
 
 
+def test_an_overridden_weight_leaves_the_rest_to_the_others(tmp_path):
+    (overrides,) = grid(["sources.a.weight_percent=25%", "sources.a.text_template={text}"])
+    variant = with_overrides(load(tmp_path, {}), overrides)
+    assert ([s.weight_percent for s in variant.sources], variant.sources[0].text_template) == ([25, 75], "{text}")
+
+
 def test_slugs_are_distinct_ascii():
     names = ["a-b", "a_b", "a b", "café", "日本", "中文"]
     found = slugs(names)

@@ -72,6 +72,8 @@ SAME = {
     "really plain.gz": RAW,
     "really json.parquet": RAW,
     "part-00000": RAW,
+    "c4-train.00000-of-01024.gz": gzip.compress(RAW),
+    "notepad.jsonl.txt": RAW,
     "nan.jsonl": jsonl(
         [row | {"score": float("nan"), "big": 10**30, "metadata": [{}, "x", 3][int(row["id"])]} for row in ROWS]
     ),
@@ -163,6 +165,28 @@ def test_only_the_shards_of_a_folder_are_read(tmp_path):
         saved(tmp_path, name, b"junk")
     saved(tmp_path, "deep/part.jsonl", RAW)
     assert [document.text for document in read(tmp_path)] == TEXTS
+
+
+def test_a_stray_log_does_not_outrank_the_text_and_no_shard_is_paperwork(tmp_path, caplog):
+    for name in ("books/1.txt", "books/2.txt"):
+        saved(tmp_path, name, b"a long book " * 50)
+    saved(tmp_path, "books/log.jsonl", b'{"text": "x"}')
+    assert [document.id for document in read(tmp_path / "books")] == ["1.txt", "2.txt"]
+    assert "left out, such as log.jsonl" in caplog.text
+    for name in ("shards/books.jsonl", "shards/licenses-00.jsonl", "shards/notices.jsonl"):
+        saved(tmp_path, name, RAW)
+    assert len(read(tmp_path / "shards")) == 9
+
+
+def test_a_home_and_a_recipe_among_the_text_are_not_text(tmp_path):
+    for name in ("a.md", "recipe.yaml", "data/store/.locks/x", "data/store/fit-1/merges.txt", "store/b.md"):
+        saved(tmp_path, name, b"text")
+    assert [document.id for document in read(tmp_path)] == ["a.md", "store/b.md"]
+
+
+def test_a_single_record_with_the_named_field_is_no_wrapper(tmp_path):
+    path = saved(tmp_path, "a.json", jsonl([{"title": "x", "messages": [{"content": "y"}]}]))
+    assert [document.text for document in read(path, text_template="{title}: {messages.0.content}")] == ["x: y"]
 
 
 def test_in_a_folder_of_code_each_file_is_a_document(tmp_path):

@@ -15,7 +15,7 @@ from scholartok_assets.recipe.known import Reading
 from scholartok_assets.sources.files import COMPRESSED, File, format_by_name
 from scholartok_assets.sources.readers.columnar import arrow_rows, parquet_rows
 from scholartok_assets.sources.readers.delimited import delimited_rows
-from scholartok_assets.sources.readers.json_rows import json_rows, looks_like_json
+from scholartok_assets.sources.readers.json_rows import is_json_lines, json_rows, looks_like_json
 from scholartok_assets.sources.readers.plain import text_rows
 from scholartok_assets.sources.readers.rows import FormatError, Row
 from scholartok_assets.sources.readers.streams import Peeked, as_utf8, decompressed
@@ -60,10 +60,10 @@ def _rows(file: File, raw: io.RawIOBase, reading: Reading, columns: Sequence[str
                 f"this is {what}. Unpack it or save it as text, CSV or JSON Lines, or leave it out of `files`"
             )
     stream = as_utf8(stream, reading.encoding)
-    if kind == "text":
+    if kind == "text" and (reading.format or not is_json_lines(stream.head, columns)):
         return text_rows(stream, file.name, docstrings=reading.docstrings)
     if kind == "json" or looks_like_json(stream.head):
-        return json_rows(stream)
+        return json_rows(stream, columns)
     if kind in ("csv", "tsv"):
         return delimited_rows(stream, columns, "\t" if kind == "tsv" else ",")
     if kind:

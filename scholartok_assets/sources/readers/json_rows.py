@@ -4,7 +4,7 @@ import io
 import itertools
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import orjson
 
@@ -17,6 +17,13 @@ _BETWEEN_RECORDS = re.compile(r"[\s,\ufeff]*")
 
 def looks_like_json(head: bytes) -> bool:
     return re.match(rb'\s*(\[\s*)?\{\s*"', head) is not None
+
+
+def is_json_lines(head: bytes, columns: Sequence[str]) -> bool:
+    """Sure enough to outrank a suffix like .txt: the first line is a record, and has a wanted field."""
+    line, ended, _ = head.partition(b"\n")
+    has_field = any(f'"{name}":'.encode() in line for name in columns if name != "id")
+    return line.startswith(b'{"') and has_field and (not ended or line.rstrip().endswith(b"}"))
 
 
 def _record(value: object, line: int) -> Row:
@@ -74,12 +81,12 @@ def _by_value(stream: Peeked) -> Iterator[Row]:
             line, at = line + buffer.count("\n", at, end), end
 
 
-def json_rows(stream: Peeked) -> Iterator[Row]:
+def json_rows(stream: Peeked, columns: Sequence[str]) -> Iterator[Row]:
     first_line, newline, _ = stream.head.lstrip().partition(b"\n")
     spans_lines = first_line.startswith(b"[") or (newline and first_line.rstrip().endswith((b"{", b"[")))
     records = _by_value(stream) if spans_lines or b"\r" in first_line.rstrip() else _by_line(stream)
     start = list(itertools.islice(records, 2))
-    if len(start) == 1 and isinstance(only := start[0], dict) and not only.keys() & {"text", "content"}:
+    if len(start) == 1 and isinstance(only := start[0], dict) and only.keys().isdisjoint(set(columns) - {"id", "url"}):
         # A file of one record like {"data": [...]} is a wrapper around the real ones.
         lists = [v for v in only.values() if isinstance(v, list) and v and all(isinstance(item, dict) for item in v)]
         start = lists[0] if len(lists) == 1 else start
