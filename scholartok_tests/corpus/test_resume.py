@@ -61,18 +61,19 @@ def test_workers_change_nothing(tokenize):
 
 
 def test_a_resume_goes_on_within_a_file_and_says_so(tokenize, monkeypatch, tmp_path):
-    revive = die_at(monkeypatch, encode, 2)
+    small = ("--shard-tokens", 15_000)
+    revive = die_at(monkeypatch, encode, 7)
     with pytest.raises(KilledError):
-        tokenize()
+        tokenize(*small)
     scratch = Scratch(tmp_path / "out")
     done = [
         (parts[-1].last, parts[-1].documents) if parts else (False, 0)
         for parts in map(scratch.parts, scratch.plan.subsets)
     ]
     revive()
-    assert resumes(tokenize()) == done
+    assert resumes(tokenize(*small)) == done
     assert any(0 < documents < 154 for _, documents in done)
-    assert shards(tmp_path / "out") == shards(tokenize(out="calm"))
+    assert shards(tmp_path / "out") == shards(tokenize(*small, out="calm"))
 
 
 @pytest.mark.parametrize("name", ["parquet", "nanogpt", "mds"])
