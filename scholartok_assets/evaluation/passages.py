@@ -23,12 +23,13 @@ def _pieces(tokenizer: Tokenizer, text: str) -> list[str]:
 
 
 def passages(held_out: HeldOut, tokenizers: Mapping[str, Tokenizer]) -> list[Passage]:
-    """From the middle chunk of each source, starting at a word."""
+    """From the middle of each source's middle chunk, since a document begins with titles and licences."""
     chosen = []
     for source, rows in held_out.rows.items():
         indices = rows.nonzero()[0]
         _, parent, text = held_out.chunks.row(int(indices[len(indices) // 2]))
-        start = text.find(" ", 0, 40) + 1 if len(text) > CHARACTERS + 40 else 0
+        middle = max(len(text) - CHARACTERS, 0) // 2
+        start = max(text.find(" ", middle, middle + 40), middle) if middle else 0
         pieces = {name: _pieces(tokenizer, text[start : start + CHARACTERS]) for name, tokenizer in tokenizers.items()}
         chosen.append(Passage(source=source, parent=parent[:200], pieces=pieces))
     return chosen
