@@ -16,7 +16,7 @@ from scholartok_assets.corpus.scratch import Scratch
 from scholartok_assets.errors import ScholartokError, combine, explain
 from scholartok_assets.text import size
 
-ONE_THREAD = {"RAYON_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"}
+ONE_THREAD = {"FASTOKENS_BPE_THREADS": "1", "RAYON_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"}
 
 _scratch = functools.cache(Scratch)
 

@@ -27,7 +27,12 @@ def write(shard: Shard, folder: Folder) -> None:
     with (
         folder.create(_name(shard)) as file,
         pq.ParquetWriter(
-            file, schema_of(shard), compression="zstd", use_dictionary=False, write_statistics=False
+            file,
+            schema_of(shard),
+            compression="zstd",
+            use_dictionary=False,
+            write_statistics=False,
+            write_batch_size=1 << 16,
         ) as writer,
     ):
         for batch in record_batches(shard):
