@@ -11,6 +11,7 @@ from pathlib import Path
 from measure import HERE, PEERS, Cost, measure, show
 
 from scholartok_assets.sampling.chunks import Chunk, read_texts, write_chunks
+from scholartok_assets.text import size
 from scholartok_assets.training.bytelevel import Digits
 
 SIZES = (16384, 32768)
@@ -46,7 +47,10 @@ if __name__ == "__main__":
         ]
         show(["Trainer", "Fit, CPU s", "Times ours", "Process, CPU s", "Peak MiB", "Same bytes"], rows)
 
-        growth = {f"{path.parent.name}, to 131,072": (path, 131_072) for path in map(Path, sys.argv[1:])}
+        growth = {
+            f"{size(sum(len(t.encode()) for g in read_texts(path) for t in g))}, to 131,072": (path, 131_072)
+            for path in map(Path, sys.argv[1:])
+        }
         for megabytes in (1, 10):
             word = bytes(random.Random(0).choices(b"abcd", k=megabytes * 10**6))
             write_chunks(folder / f"{megabytes}.parquet", {"word": [Chunk("", None, word, 0)]})

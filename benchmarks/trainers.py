@@ -3,6 +3,7 @@
 trainers.py NAME TRAIN.parquet TRAIN.txt PATTERN SIZE...
 """
 
+import gc
 import hashlib
 import sys
 import tempfile
@@ -25,6 +26,7 @@ def scholartok(*, superword: bool = False) -> Job:
     from scholartok_assets.training.bytelevel import Digits
     from scholartok_assets.training.fit import TrainingText, cut_to_size, fit, fit_challenger
 
+    gc.set_threshold(50_000)  # as the command line does
     sources = pq.ParquetFile(table).read(["source"])["source"].unique().to_pylist()
     text = TrainingText(Path(table), {source: source for source in sources})
 

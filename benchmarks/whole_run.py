@@ -9,10 +9,23 @@ import tempfile
 from collections import defaultdict
 from pathlib import Path
 
+from dagster import AssetKey
 from measure import HERE, SCHOLARTOK, Cost, measure, median, show
 
 from scholartok_assets import load_recipe
+from scholartok_assets.defs.instance import open_instance
+from scholartok_assets.home import Home
 from scholartok_assets.training.bytelevel import Digits
+
+
+def time_before(home: Path, recipe_id: str) -> dict[str, float]:
+    """Seconds between assets of the first run. Timing runs with and without them would drown these in noise."""
+    with open_instance(Home(home)) as instance:
+        ends = [
+            instance.fetch_materializations(AssetKey([recipe_id, name]), 1, ascending=True).records[0].timestamp
+            for name in ("selection", "evidence", "leakage", "release")
+        ]
+    return {"the report, with freezing and MLflow": ends[1] - ends[0] + ends[3] - ends[2], "leakage": ends[2] - ends[1]}
 
 
 def one_round(recipe: str, folder: Path) -> dict[str, Cost]:
@@ -21,8 +34,8 @@ def one_round(recipe: str, folder: Path) -> dict[str, Cost]:
         "scholartok, new home": measure(*run, folder / "home"),
         "scholartok, rerun": measure(*run, folder / "home"),
     }
-    for part in ("report", "leakage"):
-        costs[f"new home, {part} off"] = measure(*run, folder / part, "--set", f"{part}.enabled=false")
+    for part, seconds in time_before(folder / "home", loaded.id).items():
+        print(f"{part}: {seconds:.1f} s, adds {seconds / (costs['scholartok, new home'].wall - seconds):.0%}")
     costs["empty graph"] = measure(sys.executable, HERE / "empty_graph.py", recipe, folder / "empty")
     release = folder / "home/releases" / loaded.id / "current"
     splits = json.loads((release / "manifest.json").read_text())["splits"]

@@ -98,7 +98,7 @@ def serve(recipes: Mapping[Path, Recipe], home: Home, ports: Mapping[str, int]) 
         arguments = ["dagster", "dev", "-w", "workspace.yaml", "--host", HOST, "--port", str(ports["dagster"])]
         servers = {"dagster": stack.enter_context(_server(arguments, environment, logs / "dagster.log"))}
         waiting = [f"{home.address('dagster')}/server_info"]
-        tracker.call("abandon", runs=[], status="")
+        tracker.call("ready")
         tracker.close()
         if own_mlflow:
             arguments = [

@@ -53,6 +53,9 @@ class Session:
             self.client = MlflowClient(home.tracking_uri)
             self.client.search_experiments(max_results=1)
 
+    def ready(self) -> None:
+        """Answering at all shows that the store exists and opens."""
+
     def _experiment(self, name: str) -> str:
         if not (found := self.client.get_experiment_by_name(name)):
             # Without a location, a local store would put files in ./mlruns. A server chooses its own.
