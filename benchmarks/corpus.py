@@ -1,6 +1,6 @@
 """`scholartok tokenize` beside datatrove and `datasets.map`, on a training split's text repeated to 1 GB.
 
-corpus.py TRAIN.parquet TOKENIZER.json [--no-peers]
+corpus.py TRAIN.parquet TOKENIZER.json [--peers-on-a-tenth]
 """
 
 import itertools
@@ -63,12 +63,15 @@ if __name__ == "__main__":
         costs["the floor: inflate and parse"] = measure(
             sys.executable, HERE / "pipelines.py", "floor", whole, tokenizer, folder
         )
-        for peer in () if "--no-peers" in sys.argv else ("datatrove", "datasets"):
+        peers_input, note = (tenth, ", a tenth of the input") if "--peers-on-a-tenth" in sys.argv else (whole, "")
+        for peer in ("datatrove", "datasets"):
             quiet = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
-            costs[peer] = measure(PEERS, HERE / "pipelines.py", peer, whole, tokenizer, folder / peer, **quiet)
+            costs[peer + note] = measure(
+                PEERS, HERE / "pipelines.py", peer, peers_input, tokenizer, folder / peer, **quiet
+            )
     one = costs["scholartok, Parquet, 1 worker"].cpu
     show(
-        ["Command", "Wall s", "CPU s", "Times ours", "Largest process, MiB"],
-        [[n, c.wall, c.cpu, c.cpu / one, c.largest] for n, c in costs.items()],
+        ["Command", "Wall s", "CPU s", "Largest process, MiB"],
+        [[n, c.wall, c.cpu, c.largest] for n, c in costs.items()],
     )
     print(f"{tokens:,} tokens, so 71 billion take {71e9 / tokens * one / 3600:.1f} CPU hours")

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import logging
 import os
 import sys
@@ -47,6 +48,8 @@ def report_errors() -> Iterator[None]:
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # nothing here multiplies matrices, and its idle threads spin
     gc.set_threshold(50_000)  # imports make many objects and no garbage
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name with an accent must print in any locale
     log = logging.getLogger("scholartok")
     log.setLevel(logging.INFO)
     log.addHandler(_Progress())

@@ -21,6 +21,11 @@ def test_help_and_check_import_neither_dagster_nor_mlflow(arguments):
     assert not imported & {"dagster", "mlflow", "numba"}
 
 
+def test_any_name_prints_in_an_ascii_locale(tmp_path):
+    printed = scholartok("check", write_recipe(tmp_path, id="café"), env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert printed.stdout.startswith("caf\\xe9 is valid")
+
+
 def test_a_bad_recipe_exits_2_and_writes_nothing(tmp_path):
     assert "did you mean `seed`" in scholartok("run", write_recipe(tmp_path, sede=1), cwd=tmp_path, status=2).stderr
     assert not (tmp_path / "data").exists()

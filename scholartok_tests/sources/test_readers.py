@@ -78,7 +78,7 @@ SAME = {
         [row | {"score": float("nan"), "big": 10**30, "metadata": [{}, "x", 3][int(row["id"])]} for row in ROWS]
     ),
     "content.jsonl": jsonl([{"id": int(row["id"]), "content": row["text"]} for row in ROWS]),
-    "a.csv": table().encode(),
+    "a.csv": (table() + "   \r\n").encode(),
     "excel.csv": table(";", ("ID", "Text "), above="\ufeffsep=;\r\n").encode(),
     "titled.csv": table(above="Export of today,\r\n,\r\n").encode(),
     "tabs.csv": table("\t").encode("utf-16"),

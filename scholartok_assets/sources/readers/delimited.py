@@ -55,7 +55,7 @@ def delimited_rows(stream: Peeked, columns: Sequence[str], usual: str) -> Iterat
                     f"line {line} has {len(cells)} cells under {len(header)} headings; "
                     f"quote cells that hold {delimiter!r}"
                 )
-            elif any(cells) and cells != header and cells != ["\x1a"]:
+            elif cells != header and "".join(cells).strip("\x1a \t"):
                 yield dict(zip(header, cells, strict=False))
             line = above + reader.line_num + 1
     except csv.Error as error:
