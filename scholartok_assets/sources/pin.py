@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from scholartok_assets.recipe.known import Reading, reading_for
@@ -77,4 +77,7 @@ def pin(source: Source, path: Path | None, store: Store | None) -> Pin:
     else:
         files = installed_files(store)
     fingerprint = digest([(file.name, file.size, file.digest) for file in files])[:40]
-    return Pin(commit or fingerprint, fingerprint, tuple(files), reading_for(source))
+    reading = reading_for(source)
+    if reading.format != "text" and all(format_by_name(file.name) == reading.format for file in files):
+        reading = replace(reading, format=None)  # stating what the names already say is no reason to sample again
+    return Pin(commit or fingerprint, fingerprint, tuple(files), reading)

@@ -121,6 +121,10 @@ def test_only_what_changed_is_made_again(tmp_path):
     assert (home / "releases/small/current").resolve() == first.folder
     assert (home / "releases/small/latest").resolve() == looser.folder
     assert "would lose" in looser.drift.verdict
+    stated = [
+        {"name": n, "path": f"{n}.jsonl", "weight_percent": w, "format": "jsonl"} for n, w in (("a", 60), ("b", 40))
+    ]
+    assert not run(sources=stated)[1]
     assert "fit" not in kinds(run(vocab_sizes=[700])[1])
 
     (tmp_path / "b.jsonl").write_bytes((tmp_path / "b.jsonl").read_bytes().replace(b"ba", b"ab"))
