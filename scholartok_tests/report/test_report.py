@@ -1,5 +1,6 @@
 import json
 import re
+import textwrap
 
 import pytest
 import yaml
@@ -14,7 +15,7 @@ NAME = "<b onclick=x>=1+1|{x}[red]"
 
 def hostile(folder, **keys):
     (folder / "a.jsonl").write_bytes(
-        jsonl([{"id": HOSTILE + r["id"], "text": f"{r['id']} {HOSTILE} {r['text']}"} for r in records("a")])
+        jsonl([{"id": HOSTILE + r["id"], "text": HOSTILE.join(textwrap.wrap(r["text"], 100))} for r in records("a")])
     )
     return publish(build(write_recipe(folder, [{"name": NAME, "path": "a.jsonl"}], **keys), folder / "home")).folder
 
