@@ -1,11 +1,12 @@
 """`scholartok tokenize` beside datatrove and `datasets.map`, on a training split's text repeated to 1 GB.
 
-corpus.py TRAIN.parquet TOKENIZER.json [--peers-on-a-tenth]
+corpus.py TRAIN.parquet TOKENIZER.json
 """
 
 import itertools
 import json
 import shutil
+import statistics
 import sys
 import tempfile
 from pathlib import Path
@@ -17,6 +18,9 @@ from measure import HERE, PEERS, SCHOLARTOK, Cost, measure, median, show
 from scholartok_assets.sampling.chunks import read_texts
 
 FILES = 10
+ROUNDS = 9
+# Like our one worker, a peer gets one thread: more would only add to its CPU time.
+PEER_SETTINGS = {"TOKENIZERS_PARALLELISM": "false", "HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
 
 
 def write_input(folder: Path, train: Path, size: int) -> Path:
@@ -31,47 +35,46 @@ def write_input(folder: Path, train: Path, size: int) -> Path:
     return folder
 
 
+def main(folder: Path, train: Path, tokenizer: Path) -> None:
+    whole, tenth = write_input(folder / "whole", train, 10**9), write_input(folder / "tenth", train, 10**8)
+    out = folder / "out"
+
+    def ours(source: Path, workers: int, *options: str) -> Cost:
+        shutil.rmtree(out, ignore_errors=True)
+        arguments = [source, "--tokenizer", tokenizer, "--out", out, "--workers", workers, *options]
+        return measure(*SCHOLARTOK, "tokenize", *arguments)
+
+    def other(python: object, name: str) -> Cost:
+        return measure(python, HERE / "pipelines.py", name, whole, tokenizer, folder / name, **PEER_SETTINGS)
+
+    # Our rounds lie before, between and after the peers' long runs, so that all meet the same machine.
+    rounds, others = [], {}
+    for python, name in ((PEERS, "datatrove"), (PEERS, "datasets"), (sys.executable, "floor")):
+        rounds += [(ours(whole, 1), ours(whole, 2)) for _ in range(ROUNDS // 3)]
+        others[name] = other(python, name)
+    tokens = json.loads((out / "overall_tokenization_stats.json").read_text())["total_tokens"]
+    one, two = (median(list(costs)) for costs in zip(*rounds, strict=True))
+    costs = {
+        "scholartok, Parquet, 1 worker": one,
+        "scholartok, Parquet, 2 workers": two,
+        "scholartok, nanotron, 1 worker": ours(whole, 1, "--format", "nanotron"),
+        "scholartok, Parquet, 1 worker, a tenth of the input": ours(tenth, 1),
+        "the floor: inflate and parse": others["floor"],
+        "datatrove, to nanotron's format": others["datatrove"],
+        "datasets.map, to Arrow": others["datasets"],
+    }
+    show(
+        ["Command", "Wall s", "CPU s", "Times the first", "Largest process, MiB"],
+        [[name, cost.wall, cost.cpu, cost.cpu / one.cpu, cost.largest] for name, cost in costs.items()],
+    )
+    gains = sorted(alone.wall / pair.wall for alone, pair in rounds)
+    listed = ", ".join(f"{gain:.2f}" for gain in gains)
+    print(f"Two workers are {statistics.median(gains):.2f} times as fast as one: the median of {listed}")
+    hours = 71e9 / tokens / 3600
+    floor = others["floor"].cpu
+    print(f"{tokens:,} tokens, so 71 billion take {hours * one.cpu:.1f} CPU hours; the floor is {hours * floor:.1f}")
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as temporary:
-        folder, train, tokenizer = Path(temporary), Path(sys.argv[1]), sys.argv[2]
-        whole, tenth = write_input(folder / "whole", train, 10**9), write_input(folder / "tenth", train, 10**8)
-
-        def ours(source: Path, workers: int, *options: str) -> Cost:
-            shutil.rmtree(folder / "out", ignore_errors=True)
-            return measure(
-                *SCHOLARTOK,
-                "tokenize",
-                source,
-                "--tokenizer",
-                tokenizer,
-                "--out",
-                folder / "out",
-                "--workers",
-                workers,
-                *options,
-            )
-
-        costs = {
-            "scholartok, Parquet, a tenth of the input": ours(tenth, 1),
-            "scholartok, nanotron, 1 worker": ours(whole, 1, "--format", "nanotron"),
-        }
-        rounds = [(ours(whole, 1), ours(whole, 2)) for _ in range(3)]
-        costs["scholartok, Parquet, 1 worker"], costs["scholartok, Parquet, 2 workers"] = (
-            median(list(c)) for c in zip(*rounds, strict=True)
-        )
-        tokens = json.loads((folder / "out/overall_tokenization_stats.json").read_text())["total_tokens"]
-        costs["the floor: inflate and parse"] = measure(
-            sys.executable, HERE / "pipelines.py", "floor", whole, tokenizer, folder
-        )
-        peers_input, note = (tenth, ", a tenth of the input") if "--peers-on-a-tenth" in sys.argv else (whole, "")
-        for peer in ("datatrove", "datasets"):
-            quiet = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
-            costs[peer + note] = measure(
-                PEERS, HERE / "pipelines.py", peer, peers_input, tokenizer, folder / peer, **quiet
-            )
-    one = costs["scholartok, Parquet, 1 worker"].cpu
-    show(
-        ["Command", "Wall s", "CPU s", "Largest process, MiB"],
-        [[n, c.wall, c.cpu, c.largest] for n, c in costs.items()],
-    )
-    print(f"{tokens:,} tokens, so 71 billion take {71e9 / tokens * one / 3600:.1f} CPU hours")
+        main(Path(temporary), Path(sys.argv[1]), Path(sys.argv[2]))

@@ -1,10 +1,10 @@
 """What is printed of a corpus."""
 
-from collections import Counter
 from pathlib import Path
 
 from scholartok_assets.cli.common import say, table
 from scholartok_assets.corpus.manifest import CorpusManifest
+from scholartok_assets.corpus.scratch import total_drops
 from scholartok_assets.text import named_counts
 
 
@@ -19,8 +19,7 @@ def show_corpus(folder: Path, manifest: CorpusManifest) -> None:
             for n, s in manifest.sources.items()
         ]
         table(("Source", "Training tokens", "Budget", "Share", "Weight"), rows)
-    dropped = sum((Counter(subset.dropped) for subset in manifest.subsets.values()), Counter[str]())
-    if dropped:
+    if dropped := total_drops(subset.dropped for subset in manifest.subsets.values()):
         say(f"Dropped rows: {named_counts(dropped)}")
     for name, count in manifest.leftover_tokens.items():
         say(f"Left after the last row of {name}: {count:,} tokens")

@@ -1,4 +1,3 @@
-import os
 from pathlib import Path
 from typing import Annotated
 
@@ -47,14 +46,14 @@ def tokenize(
     from scholartok_assets.corpus.plan import Plan, describe_vocabulary, subsets_of
     from scholartok_assets.corpus.run import begin, finish, require_usable
     from scholartok_assets.corpus.scratch import Scratch
-    from scholartok_assets.corpus.workers import ONE_THREAD
+    from scholartok_assets.corpus.workers import limit_threads
     from scholartok_assets.recipe.load import validate_corpus
     from scholartok_assets.sources.tokenizer_files import find_tokenizer, short_names
     from scholartok_assets.store import Store, cores, locked
     from scholartok_assets.text import slugs
 
-    if workers == 1:
-        os.environ.update(ONE_THREAD)
+    workers = workers or cores()
+    limit_threads(workers)
     output = {
         "format": output_format,
         "pack": pack,
@@ -84,6 +83,6 @@ def tokenize(
     try:
         with locked(Scratch(out).lock, wait=False):
             begin(out, plan, files)
-            show_corpus(out, finish(out, workers or cores()))
+            show_corpus(out, finish(out, workers))
     except BlockingIOError:
         raise ScholartokError(f"Another run is writing to {out}. Wait for it, or choose another --out.") from None

@@ -14,9 +14,9 @@ def worker(
     """Serve `run --cluster` as a Celery worker of the broker at SCHOLARTOK_BROKER."""
     if not os.environ.get("SCHOLARTOK_BROKER"):
         raise InputError("Set SCHOLARTOK_BROKER to the cluster's Redis, like redis://HOST:6379/0.")
-    from scholartok_assets.corpus.workers import ONE_THREAD
+    from scholartok_assets.corpus.workers import limit_threads
     from scholartok_assets.defs.cluster import run_worker
     from scholartok_assets.store import cores
 
-    os.environ.update(ONE_THREAD)
+    limit_threads(1)
     run_worker(concurrency or cores())

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from scholartok_assets.corpus.layout import Table, part_path, streams
 from scholartok_assets.corpus.progress import Meter
-from scholartok_assets.corpus.scratch import Scratch
+from scholartok_assets.corpus.scratch import Scratch, total_drops
 from scholartok_assets.corpus.shards import Shard, cut_shards
 from scholartok_assets.corpus.writers import WRITERS
 from scholartok_assets.corpus.writers.folder import Folder
@@ -33,9 +33,7 @@ def _cut(scratch: Scratch, table: Table) -> Assembled:
                 if output.pack:
                     cut.leftover_tokens[f"{output.label}/{vocabulary.name}/{stream.split}"] = leftover
         if not cut.shards[name]:
-            drops = sum(
-                (Counter(part.drops) for subset in plan.subsets for part in scratch.parts(subset)), Counter[str]()
-            )
+            drops = total_drops(part.drops for subset in plan.subsets for part in scratch.parts(subset))
             scratch.discard()
             wanted = f"one row of {output.pack:,} tokens" if output.pack and splits else "one document"
             raise InputError(

@@ -14,7 +14,7 @@ from scholartok_assets.corpus.scratch import Part
 
 def _within(parts: Sequence[Part], limit: float) -> list[Part] | None:
     """The parts up to that limit, or None if the file has not been read so far."""
-    end = next((n for n, part in enumerate(parts, 1) if part.last or part.training_tokens >= limit), None)
+    end = next((n for n, part in enumerate(parts, 1) if part.reaches(limit)), None)
     return None if end is None else list(parts[:end])
 
 

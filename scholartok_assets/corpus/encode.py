@@ -1,7 +1,6 @@
 """Phase one: an input file becomes parts. Where a part ends depends on the input and the plan alone."""
 
 import functools
-import io
 import itertools
 from collections import Counter
 from collections.abc import Iterator
@@ -13,11 +12,12 @@ import numpy as np
 import pyarrow as pa
 
 from scholartok_assets.arrays import lists, strings
+from scholartok_assets.corpus.batches import TextBatch, read_batches
 from scholartok_assets.corpus.plan import SPLITS, Plan
 from scholartok_assets.corpus.scratch import Part, Scratch
 from scholartok_assets.encoding import DisagreementError, Encoder
 from scholartok_assets.sampling.split import split_of
-from scholartok_assets.sources.documents import Document, Drop, read_documents
+from scholartok_assets.sources.documents import Document
 from scholartok_assets.sources.tokenizer_files import TokenizerFile
 from scholartok_assets.store import replacing, write_json
 
@@ -42,19 +42,6 @@ def groups(sizes: np.ndarray, target: int) -> list[int]:
     return [*np.flatnonzero(np.diff(run, prepend=-1)).tolist(), len(sizes)]
 
 
-def _batch(items: Iterator[Document | Drop], characters: int) -> tuple[list[Document], Counter[str]]:
-    documents, drops = list[Document](), Counter[str]()
-    for item in items:
-        if isinstance(item, Drop):
-            drops[item] += 1
-            continue
-        documents.append(item)
-        characters -= len(item.text) + 32  # a row costs memory too
-        if characters <= 0:
-            break
-    return documents, drops
-
-
 def _blocks(
     documents: list[Document], encoders: list[Encoder], plan: Plan
 ) -> Iterator[tuple[list[int], list[pa.Array]]]:
@@ -72,28 +59,23 @@ def _blocks(
 
 
 def _write_part(
-    path: Path, items: Iterator[Document | Drop], encoders: list[Encoder], plan: Plan, before: Part, limit: float
+    path: Path, batches: Iterator[TextBatch], encoders: list[Encoder], plan: Plan, before: Part, limit: float
 ) -> Part:
     types = [(vocabulary.name, pa.list_(pa.type_for_alias(vocabulary.dtype))) for vocabulary in plan.vocabularies]
     schema = pa.schema([("document id", pa.string()), *types])
-    blocks, drops, documents, tokens, training, last = (
-        list[list[int]](),
-        Counter[str](),
-        0,
-        0,
-        before.training_tokens,
-        False,
-    )
+    blocks, drops = list[list[int]](), Counter[str]()
+    documents, tokens, training = 0, 0, before.training_tokens
     with replacing(path) as partial, partial.open("wb") as file, pa.ipc.new_file(file, schema) as writer:
-        while not last and tokens < min(PART_TOKENS, plan.shard_tokens) and training < limit:
-            batch, dropped = _batch(items, int(min(BATCH_CHARACTERS, 2 * plan.shard_tokens, 8 * limit)))
-            drops += dropped
-            documents, last = documents + len(batch), not batch
-            for block, columns in _blocks(batch, encoders, plan):
+        for batch in batches:
+            drops += batch.drops
+            documents += len(batch.documents)
+            for block, columns in _blocks(batch.documents, encoders, plan):
                 writer.write_batch(pa.RecordBatch.from_arrays(columns, schema=schema))
                 blocks.append(block)
                 tokens += block[2]
                 training += block[2] if SPLITS[block[0]] == "train" else 0
+            if tokens >= min(PART_TOKENS, plan.shard_tokens) or training >= limit:
+                break
     return Part(
         blocks=blocks,
         fast=[encoder.is_fast for encoder in encoders],
@@ -102,8 +84,8 @@ def _write_part(
         documents=before.documents + documents,
         tokens=before.tokens + tokens,
         training_tokens=training,
-        input_bytes=0,
-        last=last,
+        input_bytes=batch.input_bytes,
+        last=not batch.documents,
     )
 
 
@@ -111,19 +93,17 @@ def _encode(scratch: Scratch, index: int, limit: float, stop: Event) -> None:
     plan, subset = scratch.plan, scratch.plan.subsets[index]
     folder, done = scratch.parts_folder(subset), scratch.parts(subset)
     part = done[-1] if done else _NOTHING
-    if part.last or part.training_tokens >= limit:
+    if part.reaches(limit):
         return
     folder.mkdir(exist_ok=True)
     fast = not folder.name.endswith("-slow")
     encoders = [_encoder(scratch.out / v.folder / "tokenizer.json", v.sha256, fast) for v in plan.vocabularies]
-    opened: list[io.RawIOBase] = []
-    with closing(read_documents(subset.file, subset.reading, parents=plan.by_parent, on_open=opened.append)) as items:
-        rest = itertools.islice(items, part.rows, None)
+    characters = int(min(BATCH_CHARACTERS, 2 * plan.shard_tokens, 8 * limit))
+    with closing(read_batches(subset, characters, first_row=part.rows, parents=plan.by_parent)) as batches:
         for number in itertools.count(len(done)):
-            part = _write_part(folder / f"{number}.arrow", rest, encoders, plan, part, limit)
-            position = subset.file.size if opened[0].closed else opened[0].tell()
-            write_json(folder / f"{number}.json", part.model_copy(update={"input_bytes": position}), indent=None)
-            if part.last or part.training_tokens >= limit or stop.is_set() or (fast and scratch.distrust.exists()):
+            part = _write_part(folder / f"{number}.arrow", batches, encoders, plan, part, limit)
+            write_json(folder / f"{number}.json", part, indent=None)
+            if part.reaches(limit) or stop.is_set() or (fast and scratch.distrust.exists()):
                 return
 
 

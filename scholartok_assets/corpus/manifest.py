@@ -9,7 +9,7 @@ import numpy as np
 from scholartok_assets.corpus.assemble import Assembled
 from scholartok_assets.corpus.layout import DOCUMENTS, SPLIT, SUBSET, TOKENS, Table
 from scholartok_assets.corpus.plan import SPLITS, Vocabulary
-from scholartok_assets.corpus.scratch import Part, Scratch
+from scholartok_assets.corpus.scratch import Part, Scratch, total_drops
 from scholartok_assets.recipe.schema import Output
 from scholartok_assets.release.checksums import checksums
 from scholartok_assets.sampling.quotas import quotas
@@ -100,7 +100,7 @@ def describe(scratch: Scratch, table: Table, parts: Mapping[int, list[Part]], as
                 num_samples=documents[index],
                 output_samples=rows[index],
                 output_size=sizes[index],
-                dropped=dict(sorted(sum((Counter(part.drops) for part in parts[index]), Counter[str]()).items())),
+                dropped=total_drops(part.drops for part in parts[index]),
             )
             for index, subset in enumerate(plan.subsets)
         },

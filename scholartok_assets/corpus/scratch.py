@@ -5,6 +5,8 @@ the same work as another at the same time, or go on after the run has ended, and
 """
 
 import shutil
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -26,6 +28,14 @@ class Part(Record):
     training_tokens: int
     input_bytes: int
     last: bool
+
+    def reaches(self, limit: float) -> bool:
+        """Whether the file has been read far enough for that many training tokens, or has no more."""
+        return self.last or self.training_tokens >= limit
+
+
+def total_drops(tallies: Iterable[Mapping[str, int]]) -> dict[str, int]:
+    return dict(sorted(sum(map(Counter, tallies), Counter[str]()).items()))
 
 
 @dataclass(frozen=True)

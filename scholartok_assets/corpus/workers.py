@@ -1,4 +1,4 @@
-"""Encoding many input files on this machine's cores."""
+"""Encoding input files on this machine's cores: a process for each file, and threads for the cores that are left."""
 
 import functools
 import multiprocessing
@@ -16,17 +16,22 @@ from scholartok_assets.corpus.scratch import Scratch
 from scholartok_assets.errors import ScholartokError, combine, explain
 from scholartok_assets.text import size
 
-ONE_THREAD = {"FASTOKENS_BPE_THREADS": "1", "RAYON_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"}
-
 _scratch = functools.cache(Scratch)
 
 
-def _start_worker() -> None:
+def limit_threads(count: int) -> None:
+    """The encoders read these once, when they first need a thread."""
+    os.environ.update(FASTOKENS_BPE_THREADS=str(count), RAYON_NUM_THREADS=str(count))
+    if count == 1:
+        os.environ["TOKENIZERS_PARALLELISM"] = "false"
+
+
+def _start_worker(threads: int) -> None:
     def follow_parent() -> None:
         multiprocessing.parent_process().join()  # type: ignore[union-attr]
         os._exit(1)
 
-    os.environ.update(ONE_THREAD)
+    limit_threads(threads)
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     threading.Thread(target=follow_parent, daemon=True).start()
 
@@ -49,10 +54,13 @@ def encode_subsets(scratch: Scratch, limits: Mapping[int, float], workers: int) 
 
     for index in limits:
         look(index, fresh=False)
-    workers, stop = min(workers, len(limits)), threading.Event()
+    processes = 1 if multiprocessing.current_process().daemon else min(workers, len(limits))  # a daemon may start none
+    stop = threading.Event()
     pool: Executor
-    if workers > 1 and not multiprocessing.current_process().daemon:
-        pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start_worker)
+    if processes > 1:
+        pool = ProcessPoolExecutor(
+            processes, multiprocessing.get_context("spawn"), _start_worker, (workers // processes,)
+        )
         work = functools.partial(_encode_in_worker, scratch.out)
     else:
         pool, work = ThreadPoolExecutor(1), functools.partial(encode_subset, scratch, stop=stop)

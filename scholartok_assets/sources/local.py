@@ -1,6 +1,7 @@
 """Local files, known by their content, and the installed packages that the demo reads."""
 
 import json
+import logging
 import os
 from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
@@ -11,7 +12,10 @@ from scholartok_assets.home import Home
 from scholartok_assets.recipe.schema import Source
 from scholartok_assets.sources.files import File, choose
 from scholartok_assets.store import Store, cores, file_digest
-from scholartok_assets.text import printable
+from scholartok_assets.text import printable, size
+
+log = logging.getLogger("scholartok")
+SLOW_TO_HASH = 2 << 30  # bytes
 
 # All are dependencies of scholartok, so the demo does not change with whatever else is installed.
 PACKAGES = (
@@ -57,19 +61,17 @@ def _walk(root: Path) -> dict[str, Path]:
 def _identify(paths: dict[str, Path], store: Store | None, topic: str) -> list[File]:
     """Hash each file, unless it is untouched since the store last did. Without a store, nothing is hashed."""
     known = (store.recall("digests", topic) if store else None) or {}
-
-    def identify(name: str) -> tuple[str, str]:
-        status = paths[name].stat()
-        stamp = f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}:{status.st_ino}"
-        return stamp, known.get(stamp) or (file_digest(paths[name]) if store else "")
-
-    with ThreadPoolExecutor(cores()) as pool:
-        stamps = list(pool.map(identify, paths))
-    if store and dict(stamps) != known:
-        store.remember(dict(stamps), "digests", topic)
+    statuses = {name: path.stat() for name, path in paths.items()}
+    stamps = {name: f"{s.st_size}:{s.st_mtime_ns}:{s.st_ctime_ns}:{s.st_ino}" for name, s in statuses.items()}
+    digests = {stamp: known.get(stamp, "") for stamp in stamps.values()}
+    if store and (new := [name for name in paths if stamps[name] not in known]):
+        if (total := sum(statuses[name].st_size for name in new)) >= SLOW_TO_HASH:
+            log.info("Hashing %s of new input, once, so that a changed file is noticed", size(total))
+        with ThreadPoolExecutor(cores()) as pool:
+            digests.update(pool.map(lambda name: (stamps[name], file_digest(paths[name])), new))
+        store.remember(digests, "digests", topic)
     return [
-        File(name, int(stamp.partition(":")[0]), content, str(path), str(path))
-        for (name, path), (stamp, content) in zip(paths.items(), stamps, strict=True)
+        File(name, statuses[name].st_size, digests[stamps[name]], str(path), str(path)) for name, path in paths.items()
     ]
 
 
