@@ -1,5 +1,6 @@
 """Encoding input files on this machine's cores: a process for each file, and threads for the cores that are left."""
 
+import atexit
 import functools
 import multiprocessing
 import os
@@ -32,6 +33,7 @@ def _start_worker(threads: int) -> None:
         os._exit(1)
 
     limit_threads(threads)
+    atexit.register(os._exit, 0)  # assembly would otherwise wait while the encoders' tables are freed
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     threading.Thread(target=follow_parent, daemon=True).start()
 
