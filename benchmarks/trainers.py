@@ -39,7 +39,7 @@ def scholartok(*, superword: bool = False) -> Job:
                 )
             else:
                 fitted = fit(store, text, Digits(), max(sizes) - 260, Trainer())
-            return [cut_to_size(store, fitted, "", size, SPECIALS).path.read_text() for size in sizes]
+            return [cut_to_size(store, fitted, "", size, SPECIALS).file.read() for size in sizes]
 
     return job
 

@@ -20,8 +20,7 @@ def _try_source(recipe: "Recipe", name: str) -> tuple[object, ...]:
     from scholartok_assets.sources.pin import pin
     from scholartok_assets.sources.scan import scan
 
-    source = recipe.source(name)
-    pinned = pin(source, recipe.locate(source.path) if source.path else None, None)
+    pinned = pin(recipe.source(name), None, recipe.locate)
     with closing(scan(pinned, recipe.seed)) as items:
         rows = list(itertools.islice(items, ROWS))
     documents = [row for row in rows if isinstance(row, Document)]

@@ -51,4 +51,4 @@ def sources_from(inputs: Sequence[str], *, bare_repos: bool = False, **settings:
 
 
 def pin_all(sources: Sequence[Source], store: Store | None) -> dict[str, Pin]:
-    return {source.name: pin(source, Path(source.path).resolve() if source.path else None, store) for source in sources}
+    return {source.name: pin(source, store) for source in sources}

@@ -33,7 +33,7 @@ _NOTHING = Part(
 
 @functools.lru_cache(8)
 def _encoder(path: Path, sha256: str, fast: bool) -> Encoder:
-    return Encoder(TokenizerFile(path, None).read(), fast=fast)
+    return Encoder(TokenizerFile(path).read(), fast=fast)
 
 
 def groups(sizes: np.ndarray, target: int) -> list[int]:

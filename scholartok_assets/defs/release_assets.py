@@ -7,7 +7,7 @@ import dagster as dg
 
 from scholartok_assets.defs import show
 from scholartok_assets.defs.names import Names
-from scholartok_assets.defs.session import Events, Session, step
+from scholartok_assets.defs.session import Events, Session, is_wanted, step
 from scholartok_assets.evaluation.metrics import METRICS
 from scholartok_assets.pipeline.build import baseline_names
 from scholartok_assets.pipeline.evidence import gather_evidence
@@ -102,9 +102,8 @@ def decision(names: Names) -> dg.AssetsDefinition:
 
     @step(names, "decision", [spec for spec, _ in bodies], checks)
     def assets(session: Session, context: dg.AssetExecutionContext) -> Events:
-        wanted = {key.asset_key for key in context.selected_asset_check_keys} | context.selected_asset_keys
         for spec, body in bodies:
-            if spec.key in wanted:
+            if is_wanted(context, spec.key):
                 yield from body(session, names)
 
     return assets

@@ -124,6 +124,13 @@ def working(context: dg.OpExecutionContext | dg.AssetExecutionContext, names: Na
         log.removeHandler(forward)
 
 
+def is_wanted(context: dg.AssetExecutionContext, asset: dg.AssetKey) -> bool:
+    """Whether the run asks for the asset, or for one of its checks."""
+    return asset in context.selected_asset_keys or any(
+        key.asset_key == asset for key in context.selected_asset_check_keys
+    )
+
+
 def step(
     names: Names, word: str, specs: Sequence[dg.AssetSpec], checks: Sequence[dg.AssetCheckSpec] = ()
 ) -> Callable[[Callable[[Session, dg.AssetExecutionContext], Events]], dg.AssetsDefinition]:

@@ -6,7 +6,7 @@ import dagster as dg
 
 from scholartok_assets.defs import show
 from scholartok_assets.defs.names import Names
-from scholartok_assets.defs.session import Events, Session, step
+from scholartok_assets.defs.session import Events, Session, is_wanted, step
 from scholartok_assets.evaluation.metrics import METRICS
 from scholartok_assets.pipeline.build import baseline_names
 from scholartok_assets.report.plots import shares_plot
@@ -60,21 +60,17 @@ def vocabularies(names: Names) -> dg.AssetsDefinition:
 
     @step(names, "vocabularies", specs, checks)
     def assets(session: Session, context: dg.AssetExecutionContext) -> Events:
-        build, wanted = (
-            session.build,
-            {key.asset_key for key in context.selected_asset_check_keys} | context.selected_asset_keys,
-        )
+        build = session.build
+        wanted = [name for name in recipe.candidates if is_wanted(context, names.vocab(name))]
         # All are measured before any is reported, because reporting waits for MLflow to have loaded.
-        for name, measured in {
-            name: build.measures(name) for name in recipe.candidates if names.vocab(name) in wanted
-        }.items():
+        for name, measured in [(name, build.measures(name)) for name in wanted]:
             candidate = build.candidate(name)
             log.info("%s: %s held-out tokens", name, f"{measured.tokens:,}")
             metadata = {
                 "entries": candidate.size,
                 "engine": candidate.fit.engine,
-                "sha256": candidate.digest,
-                "path": dg.MetadataValue.path(candidate.path),
+                "sha256": candidate.file.digest,
+                "path": dg.MetadataValue.path(candidate.file.path),
             }
             yield show.result(names.vocab(name), candidate.result.key, metadata | session.link(name))
             for check, passed in measured.checks.items():

@@ -72,7 +72,7 @@ class Build:
         return {name: self.candidate(name) for name in self.recipe.candidates}
 
     def tokenizer(self, name: str) -> TokenizerFile:
-        return self.baselines.get(name) or TokenizerFile(self.candidate(name).path, None)
+        return self.baselines.get(name) or self.candidate(name).file
 
     @cached_property
     def held_out(self) -> HeldOut:

@@ -41,7 +41,7 @@ def plan_corpus(build: Build, corpus: Corpus, release: Path) -> tuple[Plan, dict
         if written in recipe.candidates:
             name, file = (
                 f"bpe{written}" if written.isdigit() else written,
-                TokenizerFile(release / "candidates" / written / "tokenizer.json", None),
+                TokenizerFile(release / "candidates" / written / "tokenizer.json"),
             )
         else:
             name, file = short_name(written), find_tokenizer(written, recipe.locate(written))

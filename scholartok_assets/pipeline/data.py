@@ -71,7 +71,7 @@ class Data:
                 self._pins[name] = Pin(revision, revision, (), reading_for(source))
             else:
                 source = source.model_copy(update={"revision": revision}) if revision else source
-                self._pins[name] = pin(source, self.recipe.locate(source.path) if source.path else None, self.store)
+                self._pins[name] = pin(source, self.store, self.recipe.locate)
         return self._pins[name]
 
     @cached_property

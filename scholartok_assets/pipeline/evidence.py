@@ -10,7 +10,6 @@ from scholartok_assets.evaluation.evidence import Evidence
 from scholartok_assets.evaluation.passages import passages
 from scholartok_assets.pipeline.build import Build
 from scholartok_assets.pipeline.data import Data
-from scholartok_assets.sources.tokenizer_files import TokenizerFile
 from scholartok_assets.store import Step
 from scholartok_assets.training.fit import cut_to_size
 
@@ -21,7 +20,7 @@ def _by_size(build: Build, data: Data) -> list[Point]:
     """Held-out tokens at each size, for a fit to this data."""
     sizes, specials, fitted = build.recipe.vocab_sizes, build.recipe.special_tokens, build.fit_on(data)
     largest = cut_to_size(build.store, fitted, "", max(sizes), specials)
-    encoded = build.encode(TokenizerFile(largest.path, None), largest.size)
+    encoded = build.encode(largest.file, largest.size)
     return size_curve(encoded.tokens.ids, fitted.merges, len(specials), sizes)
 
 

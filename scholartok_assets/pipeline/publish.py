@@ -61,7 +61,7 @@ def resolve(build: Build) -> tuple[Recipe, dict[str, str]]:
 
 def _drift(build: Build, current: Path) -> Drift:
     selected = build.selection.selected
-    frozen, new = TokenizerFile(current / "tokenizer.json", None), build.tokenizer(selected)
+    frozen, new = TokenizerFile(current / "tokenizer.json"), build.tokenizer(selected)
     old_words, new_words = (load_tokenizer(file.read(), str(file.path)).get_vocab().keys() for file in (frozen, new))
     counts = {
         "frozen": build.encode(frozen, len(old_words)).tokens.lengths,

@@ -64,10 +64,10 @@ def look_upstream(recipe: Recipe, home: Home) -> Upstream:
         before: Seen | Pin | None = state.sources.get(_identity(source))
         try:
             if source.repo:
-                before = before or (pin(source, None, store) if source.revision else None)
-                now = pin(source.model_copy(update={"revision": source.track}), None, store)
+                before = before or (pin(source, store) if source.revision else None)
+                now = pin(source.model_copy(update={"revision": source.track}), store)
             else:
-                now = pin(source, recipe.locate(source.path) if source.path else None, store)
+                now = pin(source, store, recipe.locate)
         except ScholartokError as error:
             upstream.failures.append(type(error)(f"Source {name}: {error}"))
             upstream.notes.append(f"Source {name} could not be looked up, and stays as it was: {error}")

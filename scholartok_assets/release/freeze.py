@@ -49,15 +49,15 @@ def freeze(
         "evidence": findings.evidence,
         "leakage": findings.leakage,
     }
-    contents = [pin.fingerprint for pin in pins.values()], [candidate.digest for candidate in candidates.values()]
+    contents = [pin.fingerprint for pin in pins.values()], [candidate.file.digest for candidate in candidates.values()]
     version = digest(FORMAT_VERSION, recipe, contents, documents)[:12]
     selected = candidates[selection.selected]
 
     def write(folder: Path) -> None:
         for name, candidate in candidates.items():
             (folder / "candidates" / name).mkdir(parents=True)
-            shutil.copyfile(candidate.path, folder / "candidates" / name / "tokenizer.json")
-        shutil.copyfile(selected.path, folder / "tokenizer.json")
+            shutil.copyfile(candidate.file.path, folder / "candidates" / name / "tokenizer.json")
+        shutil.copyfile(selected.file.path, folder / "tokenizer.json")
         write_json(folder / "tokenizer_config.json", transformers_config(special_roles(recipe.special_tokens)))
         write_json(folder / "recipe.json", recipe.as_data())
         for name, document in documents.items():
@@ -65,7 +65,7 @@ def freeze(
                 write_json(folder / f"{name}.json", document)
         if recipe.report.enabled:
             (folder / "report.html").write_text(render(findings), encoding="utf-8")
-        tokenizer = load_tokenizer(selected.path.read_text(encoding="utf-8"))
+        tokenizer = load_tokenizer(selected.file.path.read_text(encoding="utf-8"))
         own_pattern = any(challenger.pattern == selected.fit.pattern for challenger in recipe.challengers)
         obstacle = export_tiktoken(tokenizer, selected.fit.pattern, folder, own_pattern=own_pattern)
         left_out = {"tiktoken": obstacle} if obstacle else {}

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -67,13 +68,13 @@ def _hub_files(source: Source, repo: str, store: Store | None) -> tuple[str, lis
     return commit, files
 
 
-def pin(source: Source, path: Path | None, store: Store | None) -> Pin:
-    """`path` is where a local source lies. Without a store nothing is written, and local files are not hashed."""
+def pin(source: Source, store: Store | None, locate: Callable[[str], Path] = Path) -> Pin:
+    """`locate` finds a local source's path. Without a store nothing is written, and local files are not hashed."""
     commit = None
     if source.repo:
         commit, files = _hub_files(source, source.repo, store)
-    elif path:
-        files = local_files(source, path, store)
+    elif source.path:
+        files = local_files(source, locate(source.path).resolve(), store)
     else:
         files = installed_files(store)
     fingerprint = digest([(file.name, file.size, file.digest) for file in files])[:40]

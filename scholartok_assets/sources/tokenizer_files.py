@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from scholartok_assets.errors import InputError
@@ -13,9 +14,9 @@ from scholartok_assets.store import file_digest
 @dataclass(frozen=True)
 class TokenizerFile:
     path: Path
-    pinned: str | None  # a Hub model as OWNER/NAME@COMMIT
+    pinned: str | None = None  # a Hub model as OWNER/NAME@COMMIT
 
-    @property
+    @cached_property
     def digest(self) -> str:
         return file_digest(self.path)
 
@@ -44,7 +45,7 @@ def find_tokenizer(written: str, local: Path) -> TokenizerFile:
     """`local` is where it is if it is a path. A Hub model that is in the Hub client's cache is not asked for again."""
     for path in (local, local / "tokenizer.json"):
         if path.is_file():
-            return TokenizerFile(path, None)
+            return TokenizerFile(path)
     repo, _, revision = written.partition("@")
     if local.exists() or written.endswith(".json") or not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", repo):
         raise InputError(f"There is no tokenizer.json at {local}. Name such a file, its folder, or a Hub model.")

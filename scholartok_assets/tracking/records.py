@@ -43,13 +43,17 @@ def _by_pair(comparisons: list[Comparison]) -> dict[str, Comparison]:
     return {f"{comparison.challenger}_vs_{comparison.incumbent}": comparison for comparison in comparisons}
 
 
+def _dagster_url(build: Build, dagster_run: str) -> str:
+    return f"{build.home.address('dagster')}/runs/{dagster_run}"
+
+
 def open_runs(tracker: Tracker, build: Build, overrides: Mapping[str, Any], dagster_run: str) -> Runs:
     key = digest(resolve(build)[0], [pin.fingerprint for pin in build.data.pins.values()])[:20]
     variant = describe_overrides(overrides)[:120] or key[:6]
     children = {
         name: (digest(key, name)[:20], f"{name} ({variant})") for name in [*build.recipe.candidates, *build.baselines]
     }
-    url = f"{build.home.address('dagster')}/runs/{dagster_run}"
+    url = _dagster_url(build, dagster_run)
     tags = {
         "dagster.run_id": dagster_run,
         "dagster.run_url": url,
@@ -76,7 +80,7 @@ def log_release(tracker: Tracker, runs: Runs, build: Build, published: Published
         for s, pin in zip(settings["sources"], build.data.pins.values(), strict=True)
     }
     params = _params(settings)
-    url = f"{build.home.address('dagster')}/runs/{dagster_run}"
+    url = _dagster_url(build, dagster_run)
     tags = {
         "release": folder.name,
         "mlflow.note.content": f"{markdown(selection.reason)}\n\n[Open the Dagster run]({url})",

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from scholartok_assets.recipe.schema import Challenger, Trainer
 from scholartok_assets.sampling.chunks import read_groups, read_texts
-from scholartok_assets.store import Result, Step, Store, cores, file_digest, read_json, write_json
+from scholartok_assets.sources.tokenizer_files import TokenizerFile
+from scholartok_assets.store import Result, Step, Store, cores, read_json, write_json
 from scholartok_assets.training.bytelevel import BYTES, LOOSE, Digits, Merges, tokenizer_json
 from scholartok_assets.training.reference import merges_of, train_reference
 
@@ -41,13 +42,9 @@ class Candidate:
     fit: Fit
     result: Result
 
-    @property
-    def path(self) -> Path:
-        return self.result.folder / "tokenizer.json"
-
     @cached_property
-    def digest(self) -> str:
-        return file_digest(self.path)
+    def file(self) -> TokenizerFile:
+        return TokenizerFile(self.result.folder / "tokenizer.json")
 
 
 def train_compiled(store: Store, text: TrainingText, digits: Digits, wanted: int, settings: Trainer) -> Merges:

@@ -23,7 +23,7 @@ RAW = LINES.encode()
 
 
 def read(path, **keys):
-    pinned = pin(Source(name="s", path=str(path), **keys), path, None)
+    pinned = pin(Source(name="s", path=str(path), **keys), None)
     return [item for file in pinned.files for item in read_documents(file, pinned.reading)]
 
 

@@ -133,7 +133,7 @@ def test_each_candidate_is_what_tokenizers_trains_for_its_size_alone(tmp_path, e
     texts = [text for group in read_texts(made.data.split("train")) for text in group]
     assert made.fit.engine == engine
     for candidate in made.candidates.values():
-        assert candidate.path.read_text() == by_tokenizers(texts, candidate.size)
+        assert candidate.file.read() == by_tokenizers(texts, candidate.size)
 
 
 def test_too_little_text_says_how_far_the_fit_got(tmp_path):
