@@ -18,9 +18,15 @@ from measure import HERE, PEERS, SCHOLARTOK, Cost, measure, median, show
 from scholartok_assets.sampling.chunks import read_texts
 
 FILES = 10
-ROUNDS = 9
-# Like our one worker, a peer gets one thread: more would only add to its CPU time.
-PEER_SETTINGS = {"TOKENIZERS_PARALLELISM": "false", "HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
+ROUNDS_BETWEEN_PEERS = 3
+OFFLINE = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
+ONE_THREAD = {"TOKENIZERS_PARALLELISM": "false"}
+PEER_RUNS = {
+    "datatrove, to nanotron's format": ("datatrove", {}),
+    "datatrove, held to one thread": ("datatrove", ONE_THREAD),
+    "datasets.map, to Arrow": ("datasets", {}),
+    "datasets.map, held to one thread": ("datasets", ONE_THREAD),
+}
 
 
 def write_input(folder: Path, train: Path, size: int) -> Path:
@@ -44,35 +50,40 @@ def main(folder: Path, train: Path, tokenizer: Path) -> None:
         arguments = [source, "--tokenizer", tokenizer, "--out", out, "--workers", workers, *options]
         return measure(*SCHOLARTOK, "tokenize", *arguments)
 
-    def other(python: object, name: str) -> Cost:
-        return measure(python, HERE / "pipelines.py", name, whole, tokenizer, folder / name, **PEER_SETTINGS)
+    def other(python: object, name: str, settings: dict[str, str]) -> Cost:
+        shutil.rmtree(out, ignore_errors=True)
+        return measure(python, HERE / "pipelines.py", name, whole, tokenizer, out, **OFFLINE, **settings)
 
-    # Our rounds lie before, between and after the peers' long runs, so that all meet the same machine.
-    rounds, others = [], {}
-    for python, name in ((PEERS, "datatrove"), (PEERS, "datasets"), (sys.executable, "floor")):
-        rounds += [(ours(whole, 1), ours(whole, 2)) for _ in range(ROUNDS // 3)]
-        others[name] = other(python, name)
-    tokens = json.loads((out / "overall_tokenization_stats.json").read_text())["total_tokens"]
-    one, two = (median(list(costs)) for costs in zip(*rounds, strict=True))
+    # Our rounds lie between the peers' long runs, so that all meet the same machine.
+    rounds, peers = [], {}
+    for label, (name, settings) in PEER_RUNS.items():
+        for _ in range(ROUNDS_BETWEEN_PEERS):
+            floor = other(sys.executable, "floor", {})
+            rounds.append(
+                (floor, ours(tenth, 1), ours(whole, 1, "--format", "nanotron"), ours(whole, 1), ours(whole, 2))
+            )
+        tokens = json.loads((out / "overall_tokenization_stats.json").read_text())["total_tokens"]
+        peers[label] = other(PEERS, name, settings)
+    floor, small, nanotron, one, two = (median(list(costs)) for costs in zip(*rounds, strict=True))
     costs = {
         "scholartok, Parquet, 1 worker": one,
         "scholartok, Parquet, 2 workers": two,
-        "scholartok, nanotron, 1 worker": ours(whole, 1, "--format", "nanotron"),
-        "scholartok, Parquet, 1 worker, a tenth of the input": ours(tenth, 1),
-        "the floor: inflate and parse": others["floor"],
-        "datatrove, to nanotron's format": others["datatrove"],
-        "datasets.map, to Arrow": others["datasets"],
+        "scholartok, Parquet, 1 worker, a tenth of the input": small,
+        "scholartok, nanotron, 1 worker": nanotron,
+        "the floor: inflate and parse": floor,
+        **peers,
     }
     show(
-        ["Command", "Wall s", "CPU s", "Times the first", "Largest process, MiB"],
-        [[name, cost.wall, cost.cpu, cost.cpu / one.cpu, cost.largest] for name, cost in costs.items()],
+        ["Command", "Wall s", "CPU s", "Times Parquet", "Times nanotron", "Largest process, MiB"],
+        [[name, c.wall, c.cpu, c.cpu / one.cpu, c.cpu / nanotron.cpu, c.largest] for name, c in costs.items()],
     )
-    gains = sorted(alone.wall / pair.wall for alone, pair in rounds)
+    gains = sorted(alone.wall / pair.wall for *_, alone, pair in rounds)
     listed = ", ".join(f"{gain:.2f}" for gain in gains)
     print(f"Two workers are {statistics.median(gains):.2f} times as fast as one: the median of {listed}")
     hours = 71e9 / tokens / 3600
-    floor = others["floor"].cpu
-    print(f"{tokens:,} tokens, so 71 billion take {hours * one.cpu:.1f} CPU hours; the floor is {hours * floor:.1f}")
+    print(
+        f"{tokens:,} tokens, so 71 billion take {hours * one.cpu:.1f} CPU hours; the floor is {hours * floor.cpu:.1f}"
+    )
 
 
 if __name__ == "__main__":

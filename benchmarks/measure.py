@@ -1,5 +1,6 @@
 """Timing whole commands, and printing the results."""
 
+import itertools
 import os
 import subprocess
 import sys
@@ -31,14 +32,16 @@ def measure(*command: object, **environment: str) -> Cost:
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
         began, peak, largest = time.monotonic(), 0, 0
         process = subprocess.Popen(list(map(str, command)), stdout=output, stderr=errors, env=os.environ | environment)
-        watched, family, ticks = psutil.Process(process.pid), [], 0
-        while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
-            with suppress(psutil.Error):
-                family = [watched, *watched.children(recursive=True)] if ticks % 10 == 0 else family
-                sizes = [member.memory_info().rss for member in family if member.is_running()]
-                peak, largest = max(peak, sum(sizes)), max([largest, *sizes])
-            ticks += 1
-            time.sleep(0.03)
+        watched, family = psutil.Process(process.pid), []
+        for tick in itertools.count():
+            if (ended := os.wait4(process.pid, os.WNOHANG))[0]:
+                break
+            with suppress(psutil.Error):  # seldom, since looking takes a core from a command that uses them all
+                family = [watched, *watched.children(recursive=True)] if tick % 25 == 0 else family
+                if tick % 5 == 0:
+                    sizes = [member.memory_info().rss for member in family if member.is_running()]
+                    peak, largest = max(peak, sum(sizes)), max([largest, *sizes])
+            time.sleep(0.02)
         wall, (_, process.returncode, usage) = time.monotonic() - began, ended
         output.seek(0)
         errors.seek(0)

@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import random
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
@@ -19,7 +20,8 @@ T = TypeVar("T")
 
 PIECE = 1 << 18  # characters: `tokenizers` takes over 100 bytes of memory for each
 LONGEST_PIECE = 1 << 22  # of white space: its regex engine gives up on a run of 10 million spaces
-CHECKED = 4096  # characters of every batch; it is 35 times slower, so this costs a few percent
+CHECKED_ONE_IN = 2048  # characters in stretches, and as many in documents: `tokenizers` is 100 times slower
+SHORTEST_SAMPLE = 128  # characters
 
 PROBES = (
     " A leading space, two  spaces, a trailing one ",
@@ -151,14 +153,21 @@ class Encoder:
             tokens = self._run(self._fast, texts)
         except (ValueError, RuntimeError):  # its regex engine has limits of its own
             return self._slowly(texts)
-        draw = zlib.crc32(tokens.offsets.tobytes())
-        index = draw % len(texts)
-        start = draw % max(len(texts[index]) - CHECKED, 1)
-        sample = [texts[index][start : start + CHECKED]]
-        found = tokens.between(index, index + 1) if sample[0] == texts[index] else self._run(self._fast, sample)
-        if [found.ids.tolist()] != encode_rows(self.reference, sample):
+        text, found = self._sample(self._fast, texts, tokens)
+        if [found.ids.tolist()] != encode_rows(self.reference, [text]):
             raise DisagreementError
         return tokens
+
+    def _sample(self, fast: fastokens.Tokenizer, texts: Sequence[str], tokens: Tokens) -> tuple[str, Tokens]:
+        """A document with the very ids that it got, as often as its length allows; else a stretch of it."""
+        draw = random.Random(zlib.crc32(tokens.offsets.tobytes()))
+        index, allowance = draw.randrange(len(texts)), max(sum(map(len, texts)) // CHECKED_ONE_IN, SHORTEST_SAMPLE)
+        text = texts[index]
+        if len(text) <= PIECE and len(text) * draw.random() <= allowance:
+            return text, tokens.between(index, index + 1)
+        start = draw.randrange(max(len(text) - allowance, 1))
+        stretch = text[start : start + allowance]
+        return stretch, self._run(fast, [stretch])
 
 
 def with_encoder(content: str, work: Callable[[Encoder], T]) -> T:

@@ -2,7 +2,7 @@ import pytest
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 from scholartok_assets import encoding
-from scholartok_assets.encoding import Encoder, Tokens, code_point_probe, encode_rows
+from scholartok_assets.encoding import DisagreementError, Encoder, Tokens, code_point_probe, encode_rows
 from scholartok_tests.support.text import prose
 
 
@@ -24,6 +24,18 @@ def test_an_encoder_that_fails_a_probe_is_not_used(content, monkeypatch):
         Encoder, "_run", staticmethod(lambda fast, texts: honest(fast, [t.replace("\u0301", "") for t in texts]))
     )
     assert not Encoder(content).is_fast
+
+
+def test_a_fault_that_only_shows_in_whole_batches_is_caught(content, monkeypatch):
+    encoder, honest = Encoder(content), Encoder._run
+
+    def swapping(fast, texts):
+        return honest(fast, texts[::-1])
+
+    monkeypatch.setattr(Encoder, "_run", staticmethod(swapping))
+    batches = ([prose(seed, 100, "a"), prose(seed, 100, "b")] for seed in range(100))
+    with pytest.raises(DisagreementError):
+        list(map(encoder.encode, batches))
 
 
 def test_another_kind_of_tokenizer_is_encoded_by_tokenizers_without_its_truncation():

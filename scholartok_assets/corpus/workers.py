@@ -1,10 +1,10 @@
 """Encoding input files on this machine's cores: a process for each file, and threads for the cores that are left."""
 
-import atexit
 import functools
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 from collections.abc import Mapping
 from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor, wait
@@ -27,13 +27,22 @@ def limit_threads(count: int) -> None:
         os.environ["TOKENIZERS_PARALLELISM"] = "false"
 
 
+def _can_fork() -> bool:
+    """Forking spares each worker its imports. It is safe only while there is no other thread, and no connection."""
+    try:
+        threads = [path.read_text().strip() for path in Path("/proc/self/task").glob("*/comm")]
+    except OSError:  # one has just ended
+        return False
+    # Arrow's allocator starts that one on import, and is made to be forked.
+    return len([name for name in threads if name != "jemalloc_bg_thd"]) == 1 and "httpx" not in sys.modules
+
+
 def _start_worker(threads: int) -> None:
     def follow_parent() -> None:
         multiprocessing.parent_process().join()  # type: ignore[union-attr]
         os._exit(1)
 
     limit_threads(threads)
-    atexit.register(os._exit, 0)  # assembly would otherwise wait while the encoders' tables are freed
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     threading.Thread(target=follow_parent, daemon=True).start()
 
@@ -44,6 +53,8 @@ def _encode_in_worker(out: Path, index: int, limit: float) -> None:
 
 def encode_subsets(scratch: Scratch, limits: Mapping[int, float], workers: int) -> None:
     """A bad file stops no other; all are named together at the end."""
+    # Once it has freed a block this large, glibc keeps each batch's memory for the next: a third of the page faults.
+    bytes(30 << 20)
     subsets = scratch.plan.subsets
     meter = Meter("Encoding", sum(subsets[index].file.size for index in limits), size)
     seen = dict.fromkeys(limits, (0, 0, 0))  # parts, bytes, tokens
@@ -60,9 +71,8 @@ def encode_subsets(scratch: Scratch, limits: Mapping[int, float], workers: int) 
     stop = threading.Event()
     pool: Executor
     if processes > 1:
-        pool = ProcessPoolExecutor(
-            processes, multiprocessing.get_context("spawn"), _start_worker, (workers // processes,)
-        )
+        context = multiprocessing.get_context("fork" if _can_fork() else "spawn")
+        pool = ProcessPoolExecutor(processes, context, _start_worker, (workers // processes,))
         work = functools.partial(_encode_in_worker, scratch.out)
     else:
         pool, work = ThreadPoolExecutor(1), functools.partial(encode_subset, scratch, stop=stop)

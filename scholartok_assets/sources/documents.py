@@ -1,5 +1,6 @@
 """From rows to documents. Every row becomes a Document or a named reason for dropping it."""
 
+import codecs
 import hashlib
 import io
 import json
@@ -54,6 +55,8 @@ def normal_parent(parent: str, segments: int | None = None) -> str:
 
 def _lookup(value: Any, path: str) -> Any:
     """A dotted path, followed through records, lists, and strings that hold JSON."""
+    if isinstance(value, dict) and path in value:
+        return value[path]
     if isinstance(value, str):
         with suppress(ValueError, RecursionError):
             value = json.loads(value)
@@ -127,7 +130,7 @@ class _Fields:
             return Drop.NOT_TEXT
         if not text.isascii():
             try:
-                text.encode()
+                codecs.readbuffer_encode(text)  # unlike `encode`, it leaves the UTF-8 in the string, for the encoder
             except UnicodeEncodeError:
                 return Drop.LONE_SURROGATE
         if reading.licenses:

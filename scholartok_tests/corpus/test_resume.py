@@ -3,10 +3,11 @@ import random
 import shutil
 import signal
 import subprocess
+import sys
 
 import pytest
 
-from scholartok_assets.corpus import assemble, encode
+from scholartok_assets.corpus import assemble, encode, workers
 from scholartok_assets.corpus.scratch import Scratch
 from scholartok_assets.encoding import Encoder, Tokens
 from scholartok_tests.support.running import COMMAND, read, scholartok, tree, wait_for
@@ -56,8 +57,27 @@ def test_the_statistics_add_up_and_a_rerun_skips_all(tokenize, inputs, cli):
     assert "has changed" in cli("verify", out, status=2).err
 
 
-def test_workers_change_nothing(tokenize):
-    assert shards(tokenize("--pack", 512, workers=2)) == shards(tokenize("--pack", 512, out="one"))
+def test_workers_change_nothing_whether_spawned_or_forked(tokenize, inputs, release, tmp_path):
+    alone = shards(tokenize("--pack", 512, out="one"))
+    assert not workers._can_fork()
+    assert shards(tokenize("--pack", 512, workers=2)) == alone
+    options = ["--pack", 512, "--shard-tokens", 60_000, "--workers", 2]
+    scholartok("tokenize", inputs[0], "--tokenizer", release, "--out", tmp_path / "forked", *options)
+    assert shards(tmp_path / "forked") == alone
+
+
+@pytest.mark.parametrize(
+    ("history", "safe"),
+    [
+        ("pass", True),
+        ("import httpx", False),
+        ("import pyarrow; pyarrow.table({'a': [1]}).group_by('a').aggregate([])", False),
+    ],
+)
+def test_only_a_process_without_threads_or_connections_forks(history, safe):
+    program = f"from scholartok_assets.corpus import run, workers; {history}; print(workers._can_fork())"
+    settings = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+    assert subprocess.check_output([sys.executable, "-c", program], env=settings, text=True) == f"{safe}\n"
 
 
 def test_a_resume_goes_on_within_a_file_and_says_so(tokenize, monkeypatch, tmp_path):
