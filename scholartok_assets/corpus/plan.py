@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from pathlib import PurePosixPath
 
 from scholartok_assets.encoding import load_tokenizer
@@ -27,7 +28,7 @@ class Subset(Record):
     file: File
     reading: Reading
 
-    @property
+    @cached_property
     def key(self) -> str:
         return digest(self.name, self.file.digest, self.reading.encoding)[:20]
 

@@ -6,9 +6,11 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Mapping
-from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor, wait
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager
+from multiprocessing import connection
 from pathlib import Path
 
 from scholartok_assets.corpus.encode import encode_subset
@@ -37,9 +39,9 @@ def _can_fork() -> bool:
     return len([name for name in threads if name != "jemalloc_bg_thd"]) == 1 and "httpx" not in sys.modules
 
 
-def _start_worker(threads: int) -> None:
+def _start_worker(threads: int, dismissal: connection.Connection) -> None:
     def follow_parent() -> None:
-        multiprocessing.parent_process().join()  # type: ignore[union-attr]
+        connection.wait([dismissal, multiprocessing.parent_process().sentinel])  # type: ignore[union-attr]
         os._exit(1)
 
     limit_threads(threads)
@@ -51,10 +53,48 @@ def _encode_in_worker(out: Path, index: int, limit: float) -> None:
     encode_subset(_scratch(out), index, limit)
 
 
+@contextmanager
+def _pool(scratch: Scratch, workers: int, files: int) -> Iterator[Callable[[int, float], Future[None]]]:
+    """Gives a way to have a subset encoded to a limit. If the block is interrupted, so is the encoding."""
+    # Having freed a block this large, glibc keeps one batch's memory for the next, which spares most page faults.
+    bytes(30 << 20)
+    processes = min(workers, files)
+    pool: Executor
+    work: Callable[[int, float], None]
+    interrupt: Callable[[], None]
+    if processes > 1 and not multiprocessing.current_process().daemon:
+        context = multiprocessing.get_context("fork" if _can_fork() else "spawn")
+        dismissal, dismiss = context.Pipe(duplex=False)
+        pool = ProcessPoolExecutor(processes, context, _start_worker, (workers // processes, dismissal))
+        work, interrupt = functools.partial(_encode_in_worker, scratch.out), functools.partial(dismiss.send, None)
+    else:
+        pool, stop = ThreadPoolExecutor(1), threading.Event()
+        work, interrupt = functools.partial(encode_subset, scratch, stop=stop), stop.set
+    try:
+        yield functools.partial(pool.submit, work)
+    except BaseException:
+        interrupt()
+        raise
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _raise_together(errors: Iterable[BaseException]) -> None:
+    failures = []
+    for error in errors:
+        if isinstance(error, BrokenProcessPool):
+            error = ScholartokError(
+                "A worker was killed, perhaps for lack of memory. Run the same command to go on, with fewer workers."
+            )
+        if not (known := explain(error)):
+            raise error
+        failures.append(known)
+    if failures:
+        raise combine(failures)
+
+
 def encode_subsets(scratch: Scratch, limits: Mapping[int, float], workers: int) -> None:
     """A bad file stops no other; all are named together at the end."""
-    # Once it has freed a block this large, glibc keeps each batch's memory for the next: a third of the page faults.
-    bytes(30 << 20)
     subsets = scratch.plan.subsets
     meter = Meter("Encoding", sum(subsets[index].file.size for index in limits), size)
     seen = dict.fromkeys(limits, (0, 0, 0))  # parts, bytes, tokens
@@ -67,34 +107,12 @@ def encode_subsets(scratch: Scratch, limits: Mapping[int, float], workers: int) 
 
     for index in limits:
         look(index, fresh=False)
-    processes = 1 if multiprocessing.current_process().daemon else min(workers, len(limits))  # a daemon may start none
-    stop = threading.Event()
-    pool: Executor
-    if processes > 1:
-        context = multiprocessing.get_context("fork" if _can_fork() else "spawn")
-        pool = ProcessPoolExecutor(processes, context, _start_worker, (workers // processes,))
-        work = functools.partial(_encode_in_worker, scratch.out)
-    else:
-        pool, work = ThreadPoolExecutor(1), functools.partial(encode_subset, scratch, stop=stop)
-    largest_first = sorted(limits, key=lambda index: -subsets[index].file.size)
-    tasks = {pool.submit(work, index, limits[index]): index for index in largest_first}
-    try:
+    with _pool(scratch, workers, len(limits)) as submit:
+        largest_first = sorted(limits, key=lambda index: -subsets[index].file.size)
+        tasks = {submit(index, limits[index]): index for index in largest_first}
         pending = set(tasks)
         while pending:
             ended, pending = wait(pending, timeout=1)
             for task in ended.union(task for task in pending if task.running()):
                 look(tasks[task])
-    finally:
-        stop.set()
-        pool.shutdown(cancel_futures=True)
-    failures = []
-    for error in filter(None, (task.exception() for task in sorted(tasks, key=tasks.__getitem__))):
-        if isinstance(error, BrokenProcessPool):
-            error = ScholartokError(
-                "A worker was killed, perhaps for lack of memory. Run the same command to go on, with fewer workers."
-            )
-        if not (known := explain(error)):
-            raise error
-        failures.append(known)
-    if failures:
-        raise combine(failures)
+    _raise_together(filter(None, (task.exception() for task in sorted(tasks, key=tasks.__getitem__))))

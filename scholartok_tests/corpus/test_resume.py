@@ -159,6 +159,21 @@ def test_hub_files_are_tokenized_like_local_ones(tokenize, inputs, hub):
     assert tree(tokenize(source="hf://datasets/o/r/data/*.gz") / "default") == tree(tokenize(out="local") / "default")
 
 
+@pytest.mark.parametrize("count", [1, 2])
+def test_an_interrupt_does_not_wait_for_the_files_under_way(release, tmp_path, count):
+    (tmp_path / "in").mkdir()
+    for name in "ab":
+        (tmp_path / f"in/{name}.json.gz").write_bytes(packed(records(name, 200)) * 300)
+    options = ["--out", tmp_path / "out", "--shard-tokens", "20000", "--workers", str(count)]
+    command = [*COMMAND, "tokenize", tmp_path / "in", "--tokenizer", release, *options]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        wait_for(lambda: any(tmp_path.glob("out/.unfinished/parts-*/0.json")), pause=0.01)
+        process.send_signal(signal.SIGINT)
+        assert "Traceback" not in process.communicate()[1]
+    assert process.returncode == 130
+    assert not any(read(part)["last"] for part in tmp_path.glob("out/.unfinished/parts-*/*.json"))
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("options", [["--pack", "512", "--shuffle-seed", "3"], ["--format", "nanogpt"]])
 def test_ten_kills_change_nothing(release, tmp_path, options):
