@@ -102,7 +102,7 @@ def _pieces(tokenizer: Tokenizer, text: str) -> Iterator[str]:
                 yield text[start:at]
                 start = at
                 break
-        if near - start >= LONGEST_PIECE and text[start + PIECE : near].isspace():
+        if near - start >= LONGEST_PIECE and text[near - LONGEST_PIECE + PIECE : near].isspace():
             yield text[start:near]
             start = near
     yield text[start:]

@@ -17,6 +17,15 @@ def test_a_long_document_in_pieces_gets_the_ids_of_the_whole(content, monkeypatc
     assert [row.tolist() for row in encoder.encode(texts).rows()] == encode_rows(encoder.reference, texts)
 
 
+def test_endless_white_space_is_cut_whatever_comes_before_it(content, monkeypatch):
+    monkeypatch.setattr(encoding, "PIECE", 1000)
+    monkeypatch.setattr(encoding, "LONGEST_PIECE", 16_000)
+    text = "x" * 6000 + " " * 100_000
+    pieces = list(encoding._pieces(Encoder(content, fast=False).reference, text))
+    assert "".join(pieces) == text
+    assert max(piece.count(" ") for piece in pieces) <= 16_000
+
+
 def test_an_encoder_that_fails_a_probe_is_not_used(content, monkeypatch):
     assert Encoder(content).is_fast
     honest = Encoder._run

@@ -1,10 +1,19 @@
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from scholartok_assets.cli.common import TextField, TextTemplate, told_as_options
 from scholartok_assets.errors import InputError, ScholartokError
+
+if TYPE_CHECKING:
+    from scholartok_assets.sources.pin import Pin
+
+
+def _outside(out: Path, pin: "Pin") -> "Pin":
+    """On a resume, a pattern like **/*.parquet also finds the corpus's own files."""
+    return replace(pin, files=tuple(file for file in pin.files if not Path(file.location).is_relative_to(out)))
 
 
 @told_as_options()
@@ -72,10 +81,13 @@ def tokenize(
     require_usable(out)
     named = short_names(tokenizer, set()) if len(tokenizer) > 1 else {"default": tokenizer[0]}
     files = {slug: find_tokenizer(named[name], Path(named[name]).expanduser()) for name, slug in slugs(named).items()}
+    pins = pin_all(sources, Store(Scratch(out).root / "store"))
+    if not (subsets := subsets_of({name: _outside(out, pin) for name, pin in pins.items()})):
+        raise InputError(f"Every input file is inside {out}. Choose an --out elsewhere.")
     plan = Plan(
         title=", ".join(source.name for source in sources[:3]) + (" and more" if len(sources) > 3 else ""),
         vocabularies=[describe_vocabulary(name, file, eos_token) for name, file in files.items()],
-        subsets=subsets_of(pin_all(sources, Store(Scratch(out).root / "store"))),
+        subsets=subsets,
         outputs={"": corpus.outputs[0]},
         shard_tokens=corpus.shard_tokens,
         seed=shuffle_seed,

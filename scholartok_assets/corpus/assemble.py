@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from scholartok_assets.corpus.layout import Table, part_path, streams
-from scholartok_assets.corpus.progress import Meter
+from scholartok_assets.corpus.progress import TOKENS, Meter
 from scholartok_assets.corpus.scratch import Scratch, total_drops
 from scholartok_assets.corpus.shards import Shard, cut_shards
 from scholartok_assets.corpus.writers import WRITERS
@@ -51,13 +51,19 @@ def assemble(scratch: Scratch, table: Table, workers: int) -> Assembled:
         key=lambda task: task[1].windows.start / len(task[1].stream.bounds),
     )
     needed = Counter(part for _, shard in tasks for part in shard.stream.parts(shard.windows))
-    meter = Meter("Writing", sum(len(shard.tokens) for _, shard in tasks), "{:,.0f} tokens".format)
+    meter = Meter("Writing", sum(len(shard.tokens) for _, shard in tasks), TOKENS)
 
     def write(task: tuple[str, Shard]) -> tuple[dict[str, str], bool]:
         name, shard = task
         receipt = scratch.root / f"receipt-{digest(name, shard.vocabulary, shard.split, shard.number)[:20]}"
-        if receipt.exists() and all((scratch.out / file).exists() for file in read_json(receipt)):
-            return read_json(receipt), False
+        if receipt.exists():
+            if not (missing := [file for file in read_json(receipt) if not (scratch.out / file).exists()]):
+                return read_json(receipt), False
+            if not all(part_path(scratch, *part).exists() for part in shard.stream.parts(shard.windows)):
+                raise InputError(
+                    f"{scratch.out / missing[0]} was finished, and is no longer there. "
+                    f"Put it back, or delete {scratch.out} and start again."
+                )
         folder = Folder(scratch, name)
         WRITERS[shard.output.format].write(shard, folder)
         write_json(receipt, folder.checksums)

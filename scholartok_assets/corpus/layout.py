@@ -40,56 +40,79 @@ def _read_block(scratch: Scratch, block: Table) -> pa.RecordBatch:
         return reader.get_batch(int(block[BATCH])).slice(0, int(block[DOCUMENTS]))
 
 
-def _trim(scratch: Scratch, blocks: Table, budget: int) -> Table:
-    """One source's training blocks, cut file by file at a document, to within one document of the budget."""
+def _tokens(blocks: Table) -> int:
+    return int(blocks[:, TOKENS].sum())
+
+
+def _around(scratch: Scratch, blocks: Table, share: int) -> tuple[Table, Table]:
+    """A file's first blocks, without and with the document in which its share of tokens ends."""
+    whole = int(np.searchsorted(np.cumsum(blocks[:, TOKENS]), share, "right"))
+    if whole == len(blocks):
+        return blocks, blocks
+    ends = [list_buffers(column)[1] for column in _read_block(scratch, blocks[whole]).columns[1:]]
+    fitting = int(np.searchsorted(ends[0], share - _tokens(blocks[:whole]), "right")) - 1
+
+    def up_to(documents: int) -> Table:
+        last = [*blocks[whole, :DOCUMENTS], documents, *(end[documents] for end in ends)]
+        return np.vstack([blocks[:whole], last]) if documents else blocks[:whole]
+
+    return up_to(fitting), up_to(fitting + 1)
+
+
+def _trim(scratch: Scratch, blocks: Table, budget: int, generator: np.random.Generator) -> Table:
+    """One source's training blocks, cut file by file at a document, to within one document of the budget.
+
+    The document in which a file's share ends is kept by a lottery, with odds of how much of it is within the share.
+    Keeping only what fits would lose the long documents of a source whose files hold one each.
+    """
     files = np.split(blocks, np.flatnonzero(np.diff(blocks[:, SUBSET])) + 1)
-    shares = quotas(budget, {number: int(own[:, TOKENS].sum()) for number, own in enumerate(files)})
-    kept, room = [], 0
-    for number, own in enumerate(files):
-        room += shares[number]
-        whole = int(np.searchsorted(np.cumsum(own[:, TOKENS]), room, "right"))
-        kept.append(own[:whole])
-        room -= int(own[:whole, TOKENS].sum())
-        if whole < len(own):
-            ends = [list_buffers(column)[1] for column in _read_block(scratch, own[whole]).columns[1:]]
-            if documents := int(np.searchsorted(ends[0], room, "right")) - 1:
-                kept.append(np.array([[*own[whole, :DOCUMENTS], documents, *(end[documents] for end in ends)]]))
-                room -= int(ends[0][documents])
+    shares = quotas(budget, dict(enumerate(map(_tokens, files))))
+    kept, longer = map(list, zip(*(_around(scratch, own, shares[n]) for n, own in enumerate(files)), strict=True))
+    lengths = np.array([_tokens(more) - _tokens(less) for less, more in zip(kept, longer, strict=True)])
+    owed = np.array([shares[number] - _tokens(own) for number, own in enumerate(kept)])
+    room = budget - sum(map(_tokens, kept))
+    for number in np.argsort(generator.random(len(files)) * lengths / (owed + 0.5), kind="stable"):
+        if lengths[number] <= room:
+            kept[number], room = longer[number], room - lengths[number]
     return np.concatenate(kept)
 
 
 def _spread(blocks: Table, generator: np.random.Generator) -> NDArray[np.float64]:
-    """Places in [0, 1) for one source's blocks, evenly spaced by their tokens."""
+    """Places in [0, 1) for one source's blocks, evenly spaced by their tokens within each split.
+
+    A part has about the same place in every split, so that no split keeps it from being freed.
+    """
     parts, part_of = np.unique(blocks[:, SUBSET] << 32 | blocks[:, PART], return_inverse=True)
     around = generator.permutation(len(parts))[part_of] + generator.random(len(blocks)) * min(PARTS_AT_ONCE, len(parts))
-    order = np.argsort(around % max(len(parts), 1), kind="stable")
-    sizes, places = blocks[order, TOKENS] + 1, np.empty(len(blocks))
-    places[order] = (np.cumsum(sizes) - sizes * generator.random(len(blocks))) / max(sizes.sum(), 1)
+    order, places = np.argsort(around % max(len(parts), 1), kind="stable"), np.empty(len(blocks))
+    for split in range(len(SPLITS)):
+        own = order[blocks[order, SPLIT] == split]
+        sizes = blocks[own, TOKENS] + 1
+        places[own] = (np.cumsum(sizes) - sizes * generator.random(len(own))) / max(sizes.sum(), 1)
     return places
 
 
 def lay_out(scratch: Scratch, parts: Mapping[int, list[Part]]) -> None:
-    plan = scratch.plan
-    rows = [
-        [subset, number, batch, *block]
-        for subset in sorted(parts)
-        for number, part in enumerate(parts[subset])
-        for batch, block in enumerate(part.blocks)
-    ]
-    table = np.array(rows, np.int64).reshape(-1, TOKENS + len(plan.vocabularies))
-    source_of = np.array([subset.source for subset in plan.subsets])
-    generator, ordered = np.random.default_rng(plan.seed or 0), []
-    for split, name in enumerate(SPLITS):
-        by_source = []
-        for source in dict.fromkeys(source_of.tolist()):
-            own = table[(table[:, SPLIT] == split) & (source_of == source)[table[:, SUBSET]]]
-            by_source.append(_trim(scratch, own, plan.budgets[source]) if name == "train" and plan.budgets else own)
-        blocks = np.concatenate(by_source)
-        if plan.seed is not None:
-            blocks = blocks[np.argsort(np.concatenate([_spread(own, generator) for own in by_source]), kind="stable")]
-        ordered.append(blocks)
+    plan, generator = scratch.plan, np.random.default_rng(scratch.plan.seed or 0)
+    rows: dict[str, list[Table]] = {}
+    for subset in sorted(parts):
+        for number, part in enumerate(parts[subset]):
+            own = np.array([[subset, number, batch, *block] for batch, block in enumerate(part.blocks)], np.int64)
+            rows.setdefault(plan.subsets[subset].source, []).append(own.reshape(-1, TOKENS + len(plan.vocabularies)))
+    by_source = []
+    for source, blocks in zip(rows, map(np.concatenate, rows.values()), strict=True):
+        if plan.budgets:
+            training = blocks[:, SPLIT] == SPLITS.index("train")
+            blocks = np.concatenate(
+                [_trim(scratch, blocks[training], plan.budgets[source], generator), blocks[~training]]
+            )
+        by_source.append(blocks)
+    table = np.concatenate(by_source)
+    places = (
+        np.arange(len(table)) if plan.seed is None else np.concatenate([_spread(own, generator) for own in by_source])
+    )
     with replacing(scratch.layout) as partial, partial.open("wb") as file:
-        np.savez(file, table=np.concatenate(ordered))
+        np.savez(file, table=table[np.lexsort((places, table[:, SPLIT]))])
 
 
 def read_layout(scratch: Scratch) -> Table:

@@ -28,9 +28,14 @@ class Subset(Record):
     file: File
     reading: Reading
 
+    @property
+    def place(self) -> tuple[str, str]:
+        """Unlike its name, this does not depend on which other files there are."""
+        return self.source, self.file.name
+
     @cached_property
     def key(self) -> str:
-        return digest(self.name, self.file.digest, self.reading.encoding)[:20]
+        return digest(self.place, self.file.digest, replace(self.reading, max_bad_rows=0))[:20]
 
 
 class Vocabulary(Record):

@@ -2,11 +2,15 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import timedelta
+
+from scholartok_assets.corpus.scratch import Scratch
+from scholartok_assets.text import size
 
 log = logging.getLogger("scholartok")
 SECONDS = 2
+TOKENS = "{:,.0f} tokens".format
 
 
 class Meter:
@@ -34,3 +38,32 @@ class Meter:
                 speed,
                 left,
             )
+
+
+class EncodingWatch:
+    """Follows the workers by the parts that they leave: in bytes read, or under a budget in training tokens."""
+
+    def __init__(self, scratch: Scratch, limits: Mapping[int, float]) -> None:
+        self.scratch, plan = scratch, scratch.plan
+        self.goals = {index: int(limits[index] if plan.budgets else plan.subsets[index].file.size) for index in limits}
+        self.meter = Meter("Encoding", sum(self.goals.values()), TOKENS if plan.budgets else size)
+        self.seen = dict.fromkeys(limits, (0, 0, 0))  # parts, way to the goal, tokens
+        self.slow: set[str] = set()
+        for index in limits:
+            self.look(index, fresh=False)
+
+    def look(self, index: int, *, fresh: bool = True) -> None:
+        plan, (count, before, tokens) = self.scratch.plan, self.seen[index]
+        if not (parts := self.scratch.parts(plan.subsets[index], count)):
+            return
+        part, goal = parts[-1], self.goals[index]
+        done = goal if part.last else min(part.training_tokens if plan.budgets else part.input_bytes, goal)
+        self.seen[index] = count + len(parts), done, part.tokens
+        self.meter.add(done - before, part.tokens - tokens, fresh=fresh)
+        for vocabulary, fast in zip(plan.vocabularies, part.fast, strict=True):
+            if not fast and vocabulary.name not in self.slow:
+                self.slow.add(vocabulary.name)
+                log.info(
+                    "%s is encoded by tokenizers, which is slower: fastokens was not shown to give the same ids for it",
+                    vocabulary.name,
+                )

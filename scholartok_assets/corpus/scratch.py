@@ -54,6 +54,10 @@ class Scratch:
     def finished(self) -> bool:
         return (self.out / "manifest.json").exists()
 
+    @property
+    def begun(self) -> bool:
+        return (self.root / "plan.json").exists()
+
     @cached_property
     def plan(self) -> Plan:
         return Plan.model_validate_json((self.root / "plan.json").read_bytes())
@@ -81,3 +85,11 @@ class Scratch:
         while (path := folder / f"{first + len(parts)}.json").exists():
             parts.append(Part.model_validate_json(path.read_bytes()))
         return parts
+
+    def all_parts(self) -> list[list[Part]]:
+        return [self.parts(subset) for subset in self.plan.subsets]
+
+    def drop_unused_parts(self) -> None:
+        """Those of files that have changed, and those of a fast encoder that is no longer trusted."""
+        for folder in set(self.root.glob("parts-*")).difference(map(self.parts_folder, self.plan.subsets)):
+            shutil.rmtree(folder)

@@ -14,10 +14,9 @@ from multiprocessing import connection
 from pathlib import Path
 
 from scholartok_assets.corpus.encode import encode_subset
-from scholartok_assets.corpus.progress import Meter
+from scholartok_assets.corpus.progress import EncodingWatch
 from scholartok_assets.corpus.scratch import Scratch
 from scholartok_assets.errors import ScholartokError, combine, explain
-from scholartok_assets.text import size
 
 _scratch = functools.cache(Scratch)
 
@@ -95,24 +94,13 @@ def _raise_together(errors: Iterable[BaseException]) -> None:
 
 def encode_subsets(scratch: Scratch, limits: Mapping[int, float], workers: int) -> None:
     """A bad file stops no other; all are named together at the end."""
-    subsets = scratch.plan.subsets
-    meter = Meter("Encoding", sum(subsets[index].file.size for index in limits), size)
-    seen = dict.fromkeys(limits, (0, 0, 0))  # parts, bytes, tokens
-
-    def look(index: int, *, fresh: bool = True) -> None:
-        count, position, tokens = seen[index]
-        if parts := scratch.parts(subsets[index], count):
-            seen[index] = count + len(parts), parts[-1].input_bytes, parts[-1].tokens
-            meter.add(parts[-1].input_bytes - position, parts[-1].tokens - tokens, fresh=fresh)
-
-    for index in limits:
-        look(index, fresh=False)
+    watch = EncodingWatch(scratch, limits)
     with _pool(scratch, workers, len(limits)) as submit:
-        largest_first = sorted(limits, key=lambda index: -subsets[index].file.size)
+        largest_first = sorted(limits, key=lambda index: -scratch.plan.subsets[index].file.size)
         tasks = {submit(index, limits[index]): index for index in largest_first}
         pending = set(tasks)
         while pending:
             ended, pending = wait(pending, timeout=1)
             for task in ended.union(task for task in pending if task.running()):
-                look(tasks[task])
+                watch.look(tasks[task])
     _raise_together(filter(None, (task.exception() for task in sorted(tasks, key=tasks.__getitem__))))

@@ -1,4 +1,4 @@
-"""The corpus: one step to begin, one for each group of input files, and one to assemble."""
+"""The corpus: a step to begin, two rounds with a step for each group of input files, and a step to assemble."""
 
 import warnings
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from typing import Any
 
 import dagster as dg
 
-from scholartok_assets.corpus.run import begin, finish
+from scholartok_assets.corpus.run import begin, finish, still_due
 from scholartok_assets.corpus.scratch import Scratch
 from scholartok_assets.corpus.workers import encode_subsets
 from scholartok_assets.defs import show
@@ -18,6 +18,16 @@ from scholartok_assets.recipe.schema import Corpus
 from scholartok_assets.store import cores, digest, locked
 
 FAN_OUT = "scholartok/fan_out"  # a run with this tag makes a step of every input file
+
+
+def _groups(context: dg.OpExecutionContext, due: dict[int, float]) -> Iterator[dg.DynamicOutput[Any]]:
+    """In one process, steps run one after another, so all files go to a single step that can use every core.
+
+    There is always a group, since Dagster skips whatever follows none.
+    """
+    fan_out = due and FAN_OUT in context.run.tags
+    groups = {str(index): {index: limit} for index, limit in due.items()} if fan_out else {"all": due}
+    return (dg.DynamicOutput(limits, key, "limits") for key, limits in groups.items())
 
 
 def corpus(names: Names, settings: Corpus) -> dg.AssetsDefinition:
@@ -37,15 +47,9 @@ def corpus(names: Names, settings: Corpus) -> dg.AssetsDefinition:
             out = session.home.corpus(names.recipe.id, release.name)
             plan, tokenizers = plan_corpus(session.build, settings, release)
             with locked(Scratch(out).lock):
-                due = begin(out, plan, tokenizers)
+                due = begin(out, plan, tokenizers, relatives=sorted(out.parent.iterdir()))
         yield dg.Output(str(out), "folder")
-        # In one process, steps run one after another; a single step can use every core.
-        groups = (
-            {str(index): {index: limit} for index, limit in due.items()}
-            if FAN_OUT in context.run.tags
-            else {"all": due}
-        )
-        yield from (dg.DynamicOutput(limits, key, "limits") for key, limits in groups.items())
+        yield from _groups(context, due)
 
     @dg.op(name=names.of("encode"), required_resource_keys=resources, out=dg.Out(bool, io_manager_key=passing))
     def encode(context: dg.OpExecutionContext, folder: str, limits: dict) -> bool:  # type: ignore[type-arg]
@@ -53,6 +57,13 @@ def corpus(names: Names, settings: Corpus) -> dg.AssetsDefinition:
             if limits and not (scratch := Scratch(Path(folder))).finished:
                 encode_subsets(scratch, limits, cores())
         return True
+
+    @dg.op(name=names.of("review"), required_resource_keys=resources, out={"limits": outs["limits"]})
+    def review(context: dg.OpExecutionContext, folder: str, encoded: list[bool]) -> Iterator[Any]:
+        """A budget may need more text, and a fast encoder that failed a sample leaves its files to be done again."""
+        with working(context, names):
+            due = still_due(Path(folder))
+        yield from _groups(context, due)
 
     @dg.op(name=names.of("assemble"), required_resource_keys=resources, out=dg.Out(dg.Nothing, is_required=False))
     def assemble(context: dg.OpExecutionContext, folder: str, encoded: list[bool]) -> Iterator[Any]:
@@ -83,6 +94,8 @@ def corpus(names: Names, settings: Corpus) -> dg.AssetsDefinition:
     )
     def asset(release):  # type: ignore[no-untyped-def]  # Dagster would take annotations for types to check
         folder, limits = start(release=release)
-        return assemble(folder, limits.map(lambda own: encode(folder, own)).collect())
+        first = limits.map(lambda own: encode(folder, own)).collect()
+        second = review(folder, first).map(lambda own: encode.alias(names.of("encode_more"))(folder, own)).collect()
+        return assemble(folder, second)
 
     return asset

@@ -1,23 +1,26 @@
-import os
+import re
 import shutil
-import signal
-import subprocess
-import tempfile
-from contextlib import ExitStack
-from pathlib import Path
+from dataclasses import replace
 
 import datasets
+import numpy as np
 import pyarrow.parquet as pq
 import pytest
 from tokenizers import Tokenizer
 
-from scholartok_assets import Release
+from scholartok_assets import Release, build_definitions, load_recipe
+from scholartok_assets.corpus import layout
+from scholartok_assets.corpus.plan import subsets_of
 from scholartok_assets.corpus.run import begin, finish
+from scholartok_assets.defs import corpus_asset
+from scholartok_assets.errors import InputError
 from scholartok_assets.pipeline.corpus import plan_corpus
 from scholartok_assets.pipeline.publish import publish
+from scholartok_assets.recipe.schema import Source
 from scholartok_assets.sampling.split import bucket
-from scholartok_tests.support.running import COMMAND, build, free_port, read, scholartok, started, tree, wait_for
-from scholartok_tests.support.text import jsonl, packed, records, write_recipe
+from scholartok_assets.sources.pin import pin
+from scholartok_tests.support.running import build, scholartok
+from scholartok_tests.support.text import jsonl, records, write_recipe
 
 
 def test_the_corpus_keeps_held_out_text_out_of_training_in_every_output(tmp_path):
@@ -59,10 +62,8 @@ def test_a_budget_is_shared_by_weight_even_when_files_yield_unevenly(tmp_path):
     shutil.move(tmp_path / "a.jsonl", tmp_path / "a/full.jsonl")
     (tmp_path / "a/hollow.jsonl").write_bytes(jsonl([{"text": "", "padding": "x" * 5000}] * 400))
     sources = [{"name": "a", "path": "a", "weight_percent": 75}, {"name": "b", "path": "b.jsonl", "weight_percent": 25}]
-    made = build(
-        write_recipe(tmp_path, sources, corpus={"token_budget": 80_000, "shard_tokens": 20_000}), tmp_path / "home"
-    )
-    begin(tmp_path / "out", *plan_corpus(made, made.recipe.corpus, publish(made).folder))
+    recipe = write_recipe(tmp_path, sources, corpus={"token_budget": 80_000, "shard_tokens": 20_000})
+    begin(tmp_path / "out", *planned(recipe, tmp_path / "home"))
     shares = finish(tmp_path / "out", 1).sources
     assert all(0 <= budget - shares[name].tokens < 800 for name, budget in (("a", 60_000), ("b", 20_000)))
     rows = [
@@ -71,53 +72,65 @@ def test_a_budget_is_shared_by_weight_even_when_files_yield_unevenly(tmp_path):
     assert sum(map(len, rows)) == shares["a"].tokens + shares["b"].tokens
 
 
-def start_postgres(stack, port):
-    programs = (
-        Path(max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=shutil.which("initdb"))).resolve().parent
-    )
-    folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-    options = {"cwd": folder}
-    if os.geteuid() == 0:  # PostgreSQL will not run as root
-        shutil.chown(folder, "nobody")
-        options["user"] = "nobody"
-    subprocess.run(
-        [programs / "initdb", "-D", "db", "-U", "dagster", "-A", "trust", "-E", "UTF8", "-N"], check=True, **options
-    )
-    stack.enter_context(
-        started([programs / "postgres", "-D", "db", "-h", "127.0.0.1", "-p", port, "-k", ""], **options)
-    )
-    wait_for(lambda: subprocess.run([programs / "pg_isready", "-h", "127.0.0.1", "-p", str(port)]).returncode == 0)
+def planned(recipe, home):
+    made = build(recipe, home)
+    return plan_corpus(made, made.recipe.corpus, publish(made).folder)
 
 
-@pytest.mark.cluster
-def test_a_cluster_that_loses_a_worker_in_mid_shard_gives_the_local_shards(tmp_path, monkeypatch):
-    (tmp_path / "in").mkdir()
-    for name in "abcd":
-        (tmp_path / f"in/{name}.json.gz").write_bytes(packed(records(name, 1500) * 20))
-    recipe = write_recipe(
-        tmp_path, [{"name": "in", "path": "in"}], corpus={"outputs": {"pack": 1024}, "shard_tokens": 400_000}
-    )
-    scholartok("run", recipe, "--home", tmp_path / "local")
-    home, redis, postgres = tmp_path / "shared", free_port(), free_port()
-    (home / "dagster").mkdir(parents=True)
-    storage = f"storage: {{postgres: {{postgres_url: 'postgresql://dagster@127.0.0.1:{postgres}/postgres'}}}}"
-    (home / "dagster/dagster.yaml").write_text(f"telemetry: {{enabled: false}}\n{storage}\n")
-    monkeypatch.setenv("SCHOLARTOK_BROKER", f"redis://127.0.0.1:{redis}/0")
-    monkeypatch.setenv("SCHOLARTOK_REDELIVERY_SECONDS", "10")
-    with ExitStack() as stack:
-        stack.enter_context(
-            started(["redis-server", "--bind", "127.0.0.1", "--port", redis, "--save", ""], cwd=tmp_path)
-        )
-        start_postgres(stack, postgres)
-        doomed = stack.enter_context(started([*COMMAND, "worker", "--concurrency", 1]))
-        run = stack.enter_context(started([*COMMAND, "run", recipe, "--home", home, "--cluster"]))
-        part = wait_for(
-            lambda: run.poll() is not None or next(home.glob("corpora/*/*/.unfinished/parts-*/1.json"), None), 200, 0.01
-        )
-        os.killpg(doomed.pid, signal.SIGSTOP)
-        assert run.poll() is None
-        assert not any(read(path)["last"] for path in part.parent.glob("*.json"))
-        stack.enter_context(started([*COMMAND, "worker", "--concurrency", 1]))
-        os.killpg(doomed.pid, signal.SIGKILL)
-        assert run.wait(300) == 0
-    assert tree(home / "corpora") == tree(tmp_path / "local/corpora")
+def test_a_budget_does_not_favour_short_documents_where_each_is_a_file(tmp_path, caplog):
+    caplog.set_level("INFO", "scholartok")
+    plan, tokenizers = planned(write_recipe(tmp_path, corpus={}), tmp_path / "home")
+    (tmp_path / "notes").mkdir()
+    for number in range(400):
+        (tmp_path / f"notes/{number}.txt").write_text("1" * (50 if number % 4 else 1000))
+    subsets = subsets_of({"notes": pin(Source(name="notes", path=str(tmp_path / "notes")), None)})
+    plan = plan.model_copy(update={"subsets": subsets, "budgets": {"notes": 20_000}, "by_parent": False})
+    begin(tmp_path / "out", plan, tokenizers)
+    kept = [tally.num_tokens for tally in finish(tmp_path / "out", 1).subsets.values() if tally.num_samples]
+    assert 0 <= 20_000 - sum(kept) < max(kept)
+    assert 0.15 < kept.count(max(kept)) / len(kept) < 0.35
+    assert re.search(r"Encoding: ([\d,]+ tokens) of \1, .* 0:00:00 left", caplog.text)
+
+
+def test_a_part_has_the_same_place_in_every_split_so_that_it_is_freed_on_the_way():
+    blocks = np.array([[0, part, 0, split, 1, 100] for part in range(2000) for split in range(3)])
+    places = layout._spread(blocks, np.random.default_rng(0)).reshape(-1, 3)
+    assert np.mean(np.ptp(places, axis=1) < 0.05) > 0.95
+
+
+def test_mending_a_file_keeps_the_work_on_the_others_though_the_folder_is_new(tmp_path):
+    plan, tokenizers = planned(write_recipe(tmp_path, corpus={}), tmp_path / "home")
+    whole, (good, mended) = (tmp_path / "b.jsonl").read_bytes(), plan.subsets
+    (tmp_path / "b.jsonl").write_bytes(whole + b"{broken")
+    broken = mended.model_copy(update={"file": replace(mended.file, digest="broken")})
+    begin(tmp_path / "old", plan.model_copy(update={"subsets": [good, broken]}), tokenizers)
+    with pytest.raises(InputError, match="not JSON"):
+        finish(tmp_path / "old", 1)
+    (tmp_path / "b.jsonl").write_bytes(whole)
+    assert list(begin(tmp_path / "new", plan, tokenizers, [tmp_path / "old"])) == [1]
+    assert list(begin(tmp_path / "other", plan.model_copy(update={"seed": 5}), tokenizers, [tmp_path / "old"])) == [
+        0,
+        1,
+    ]
+    begin(tmp_path / "calm", plan, tokenizers)
+    assert finish(tmp_path / "new", 1) == finish(tmp_path / "calm", 1)
+
+
+def test_a_run_that_fans_out_does_so_again_for_what_is_still_due_and_assembles_when_nothing_is(tmp_path, monkeypatch):
+    recipe, honest = load_recipe(write_recipe(tmp_path, corpus={})), corpus_asset.encode_subsets
+    job = build_definitions(recipe, tmp_path / "home").resolve_job_def("small_corpus")
+
+    def steps():
+        result = job.execute_in_process(tags={corpus_asset.FAN_OUT: "true"}, raise_on_error=False)
+        return sorted(event.step_key.rpartition("small_")[2] for event in result.get_step_success_events())
+
+    def distrusting(scratch, limits, workers):
+        honest(scratch, limits, workers)
+        scratch.distrust.touch()
+
+    with monkeypatch.context() as patch:
+        patch.setattr(corpus_asset, "encode_subsets", distrusting)
+        patch.setattr(corpus_asset, "finish", lambda *_: 1 / 0)
+        assert [step for step in steps() if "encode" in step] == ["encode[0]", "encode[1]", "encode_more[0]"]
+    assert "assemble" in steps()
+    assert any(tmp_path.glob("home/corpora/small/*/manifest.json"))

@@ -120,6 +120,33 @@ def test_a_bad_file_is_named_the_rest_is_kept_and_nothing_is_mixed(tokenize, inp
     assert "other input files" in tokenize(source=source, status=2)
 
 
+def test_a_bad_file_can_be_removed_though_that_shortens_the_names_of_others(tokenize, inputs, tmp_path):
+    for name, content in (("de", b""), ("en", (inputs[0] / "a.json.gz").read_bytes())):
+        (tmp_path / "in" / name).mkdir(parents=True)
+        (tmp_path / "in" / name / "0.json.gz").write_bytes(content)
+    assert "or remove it" in tokenize(source=tmp_path / "in", status=2)
+    shutil.rmtree(tmp_path / "in/de")
+    assert resumes(tokenize(source=tmp_path / "in")) == [(True, 154)]
+
+
+def test_a_pattern_that_also_matches_the_output_resumes(tokenize, inputs, tmp_path):
+    shutil.copytree(inputs[0], tmp_path / "in")
+    tokenize(source=tmp_path / "in/**/*.json*", out="in/out")
+    assert resumes(tokenize(source=tmp_path / "in/**/*.json*", out="in/out")) == [(True, 154)] * 3
+
+
+def test_a_finished_shard_that_was_moved_away_is_asked_for(tokenize, monkeypatch, tmp_path):
+    revive = die_at(monkeypatch, assemble, 5)
+    with pytest.raises(KilledError):
+        tokenize()
+    revive()
+    shard = min(tmp_path.glob("out/default/*.parquet"))
+    shard.rename(tmp_path / "elsewhere")
+    assert f"{shard} was finished" in tokenize(status=2)
+    (tmp_path / "elsewhere").rename(shard)
+    assert shards(tokenize()) == shards(tokenize(out="calm"))
+
+
 def test_a_wrong_field_can_be_corrected_and_other_folders_are_left_alone(tokenize, tmp_path, inputs):
     assert "Name the right one with --text-field" in tokenize("--text-field", "body", status=2)
     assert (tokenize() / "manifest.json").exists()
@@ -150,7 +177,7 @@ def test_a_fast_encoder_that_goes_wrong_late_is_caught_and_all_its_work_redone(t
         "fastokens",
         "tokenizers",
     ]
-    assert "was encoded by tokenizers" in caplog.text
+    assert "is encoded by tokenizers" in caplog.text
 
 
 def test_hub_files_are_tokenized_like_local_ones(tokenize, inputs, hub):

@@ -1,0 +1,68 @@
+"""Which earlier work a run may build on."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from scholartok_assets.corpus.manifest import CorpusManifest
+from scholartok_assets.corpus.plan import Plan, Subset
+from scholartok_assets.corpus.scratch import Scratch
+from scholartok_assets.errors import InputError
+
+log = logging.getLogger("scholartok")
+
+
+def refuse_mixing(out: Path, old: Plan | CorpusManifest, new: Plan, *, inputs_too: bool) -> None:
+    if old.settings_key != new.settings_key:
+        differs = "another tokenizer or other settings"
+    elif inputs_too and old.inputs_key != new.inputs_key:
+        differs = "other input files"
+    else:
+        return
+    raise InputError(
+        f"{out} was begun with {differs}, and a corpus is never mixed. Repeat that command, choose another folder, "
+        "or delete this one."
+    )
+
+
+def take_over(earlier: Scratch, plan: Plan) -> None:
+    """Refuse a plan that would spoil or lose the folder's work; if there is none, forget its start."""
+    done = [(subset, own[-1]) for subset, own in zip(earlier.plan.subsets, earlier.all_parts(), strict=True) if own]
+    if not (earlier.distrust.exists() or any(part.documents for _, part in done)):
+        earlier.discard()
+        return
+    # A bad file may be mended or removed, but a mistyped input must not cost the files that are finished.
+    places = {subset.place for subset in plan.subsets}
+    abandons = any(part.last and subset.place not in places for subset, part in done)
+    refuse_mixing(earlier.out, earlier.plan, plan, inputs_too=earlier.layout.exists() or abandons)
+
+
+def _unchanged(old: Plan, new: Plan) -> Iterator[Subset]:
+    """Under a budget, where a file's parts end depends on the other files of its source."""
+    before, now = ({(subset.source, subset.key) for subset in plan.subsets} for plan in (old, new))
+    changed = {source for source, _ in before ^ now}.intersection(new.budgets)
+    return (s for s in new.subsets if (s.source, s.key) in before and s.source not in changed)
+
+
+def inherit(scratch: Scratch, relative: Scratch) -> None:
+    """Link to the parts that another unfinished corpus has made of the same files, with the same settings.
+
+    A recipe's corpus is named after its release, so mending one bad file moves it to a new folder.
+    """
+    if relative == scratch or not relative.begun or relative.plan.settings_key != scratch.plan.settings_key:
+        return
+    if relative.distrust.exists() and not scratch.layout.exists():
+        scratch.distrust.touch()
+    if relative.distrust.exists() != scratch.distrust.exists():
+        return
+    subsets = [s for s in _unchanged(relative.plan, scratch.plan) if relative.parts(s) and not scratch.parts(s)]
+    for subset in subsets:
+        ours, theirs = scratch.parts_folder(subset), relative.parts_folder(subset)
+        ours.mkdir(exist_ok=True)
+        with suppress(OSError):  # no hard links here, or the rest is written out and gone: it is encoded again
+            for number in range(len(relative.parts(subset))):
+                for name in (f"{number}.arrow", f"{number}.json"):
+                    (ours / name).hardlink_to(theirs / name)
+    if subsets:
+        log.info("Going on from the unfinished %s, which you can delete", relative.out)
