@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from scholartok_assets.corpus.layout import Table, part_path, streams
-from scholartok_assets.corpus.progress import TOKENS, Meter
+from scholartok_assets.corpus.progress import Meter, in_tokens
 from scholartok_assets.corpus.scratch import Scratch, total_drops
 from scholartok_assets.corpus.shards import Shard, cut_shards
 from scholartok_assets.corpus.writers import WRITERS
@@ -33,7 +33,7 @@ def _cut(scratch: Scratch, table: Table) -> Assembled:
                 if output.pack:
                     cut.leftover_tokens[f"{output.label}/{vocabulary.name}/{stream.split}"] = leftover
         if not cut.shards[name]:
-            drops = total_drops(part.drops for subset in plan.subsets for part in scratch.parts(subset))
+            drops = total_drops(part.drops for parts in scratch.all_parts() for part in parts)
             scratch.discard()
             wanted = f"one row of {output.pack:,} tokens" if output.pack and splits else "one document"
             raise InputError(
@@ -51,14 +51,15 @@ def assemble(scratch: Scratch, table: Table, workers: int) -> Assembled:
         key=lambda task: task[1].windows.start / len(task[1].stream.bounds),
     )
     needed = Counter(part for _, shard in tasks for part in shard.stream.parts(shard.windows))
-    meter = Meter("Writing", sum(len(shard.tokens) for _, shard in tasks), TOKENS)
+    meter = Meter("Writing", sum(len(shard.tokens) for _, shard in tasks), in_tokens)
 
     def write(task: tuple[str, Shard]) -> tuple[dict[str, str], bool]:
         name, shard = task
         receipt = scratch.root / f"receipt-{digest(name, shard.vocabulary, shard.split, shard.number)[:20]}"
         if receipt.exists():
-            if not (missing := [file for file in read_json(receipt) if not (scratch.out / file).exists()]):
-                return read_json(receipt), False
+            written = read_json(receipt)
+            if not (missing := [file for file in written if not (scratch.out / file).exists()]):
+                return written, False
             if not all(part_path(scratch, *part).exists() for part in shard.stream.parts(shard.windows)):
                 raise InputError(
                     f"{scratch.out / missing[0]} was finished, and is no longer there. "

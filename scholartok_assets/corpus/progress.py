@@ -10,7 +10,7 @@ from scholartok_assets.text import size
 
 log = logging.getLogger("scholartok")
 SECONDS = 2
-TOKENS = "{:,.0f} tokens".format
+in_tokens = "{:,.0f} tokens".format
 
 
 class Meter:
@@ -46,7 +46,7 @@ class EncodingWatch:
     def __init__(self, scratch: Scratch, limits: Mapping[int, float]) -> None:
         self.scratch, plan = scratch, scratch.plan
         self.goals = {index: int(limits[index] if plan.budgets else plan.subsets[index].file.size) for index in limits}
-        self.meter = Meter("Encoding", sum(self.goals.values()), TOKENS if plan.budgets else size)
+        self.meter = Meter("Encoding", sum(self.goals.values()), in_tokens if plan.budgets else size)
         self.seen = dict.fromkeys(limits, (0, 0, 0))  # parts, way to the goal, tokens
         self.slow: set[str] = set()
         for index in limits:

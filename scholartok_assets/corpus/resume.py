@@ -40,9 +40,9 @@ def take_over(earlier: Scratch, plan: Plan) -> None:
 
 def _unchanged(old: Plan, new: Plan) -> Iterator[Subset]:
     """Under a budget, where a file's parts end depends on the other files of its source."""
-    before, now = ({(subset.source, subset.key) for subset in plan.subsets} for plan in (old, new))
-    changed = {source for source, _ in before ^ now}.intersection(new.budgets)
-    return (s for s in new.subsets if (s.source, s.key) in before and s.source not in changed)
+    shared = {subset.key for subset in old.subsets} & {subset.key for subset in new.subsets}
+    changed = {s.source for s in old.subsets + new.subsets if s.key not in shared}.intersection(new.budgets)
+    return (s for s in new.subsets if s.key in shared and s.source not in changed)
 
 
 def inherit(scratch: Scratch, relative: Scratch) -> None:
@@ -56,13 +56,14 @@ def inherit(scratch: Scratch, relative: Scratch) -> None:
         scratch.distrust.touch()
     if relative.distrust.exists() != scratch.distrust.exists():
         return
-    subsets = [s for s in _unchanged(relative.plan, scratch.plan) if relative.parts(s) and not scratch.parts(s)]
-    for subset in subsets:
+    wanted = (subset for subset in _unchanged(relative.plan, scratch.plan) if not scratch.parts(subset))
+    offered = [(subset, count) for subset in wanted if (count := len(relative.parts(subset)))]
+    for subset, count in offered:
         ours, theirs = scratch.parts_folder(subset), relative.parts_folder(subset)
         ours.mkdir(exist_ok=True)
         with suppress(OSError):  # no hard links here, or the rest is written out and gone: it is encoded again
-            for number in range(len(relative.parts(subset))):
+            for number in range(count):
                 for name in (f"{number}.arrow", f"{number}.json"):
                     (ours / name).hardlink_to(theirs / name)
-    if subsets:
+    if offered:
         log.info("Going on from the unfinished %s, which you can delete", relative.out)

@@ -85,11 +85,12 @@ def finish(out: Path, workers: int) -> CorpusManifest:
     """Encode whatever is still due, assemble, and write the manifest last."""
     scratch = Scratch(out)
     if not scratch.finished:
-        while due := (state := settle(scratch.plan, scratch.all_parts()))[0]:
+        while True:
             scratch.drop_unused_parts()
+            due, parts = settle(scratch.plan, scratch.all_parts())
+            if not due:
+                break
             encode_subsets(scratch, due, workers)
-        scratch.drop_unused_parts()
-        parts = state[1]
         if not scratch.layout.exists():
             lay_out(scratch, parts)
         table = read_layout(scratch)

@@ -65,7 +65,7 @@ def freeze(
                 write_json(folder / f"{name}.json", document)
         if recipe.report.enabled:
             (folder / "report.html").write_text(render(findings), encoding="utf-8")
-        tokenizer = load_tokenizer(selected.file.path.read_text(encoding="utf-8"))
+        tokenizer = load_tokenizer(selected.file.read())
         own_pattern = any(challenger.pattern == selected.fit.pattern for challenger in recipe.challengers)
         obstacle = export_tiktoken(tokenizer, selected.fit.pattern, folder, own_pattern=own_pattern)
         left_out = {"tiktoken": obstacle} if obstacle else {}

@@ -53,22 +53,25 @@ def normal_parent(parent: str, segments: int | None = None) -> str:
     return url[1].lower().removeprefix("www.") + path.rstrip("/")
 
 
-def _lookup(value: Any, path: str) -> Any:
-    """A dotted path, followed through records, lists, and strings that hold JSON."""
-    if isinstance(value, dict) and path in value:
-        return value[path]
+def _as_record(value: Any) -> dict[str, Any]:
+    """A list's fields are its indices. What is neither a record nor a list, nor their JSON, has none."""
     if isinstance(value, str):
         with suppress(ValueError, RecursionError):
             value = json.loads(value)
     if isinstance(value, list):
-        value = {str(index): item for index, item in enumerate(value)}
+        return {str(index): item for index, item in enumerate(value)}
+    return value if isinstance(value, dict) else {}
+
+
+def _lookup(value: Any, path: str) -> Any:
+    """A dotted path, followed through records, lists, and strings that hold JSON."""
     if not isinstance(value, dict):
-        return _ABSENT
+        value = _as_record(value)
     if path in value:
         return value[path]
     loose = {plain_key(key): item for key, item in value.items()}
     head, _, rest = path.partition(".")
-    if plain_key(path) in loose or not rest:
+    if plain_key(path) in loose or not rest or not value:
         return loose.get(plain_key(path), _ABSENT)
     return _lookup(value.get(head, loose.get(plain_key(head))), rest)
 
