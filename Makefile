@@ -21,7 +21,7 @@ lint: .venv/.dev
 
 # Needs Chromium, Redis and PostgreSQL on this machine.
 test-all: test .venv/.dev readers
-	.venv/bin/pytest -m "browser or cluster or readers or slow"
+	.venv/bin/pytest -m "browser or cluster or compat or readers or slow"
 
 readers: .venv-readers/.installed
 

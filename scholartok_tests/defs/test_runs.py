@@ -7,17 +7,11 @@ import time
 
 import dagster as dg
 import pytest
-from mlflow import MlflowClient
 
 from scholartok_assets import build_definitions
 from scholartok_assets.pipeline import build as build_module
-from scholartok_tests.support.running import COMMAND, read, scholartok, tree
+from scholartok_tests.support.running import COMMAND, mlflow_runs, read, scholartok, tree
 from scholartok_tests.support.text import write_recipe
-
-
-def mlflow_runs(home):
-    client = MlflowClient(f"sqlite:///{home}/mlflow/mlflow.db")
-    return client, client.search_runs([client.get_experiment_by_name("small").experiment_id])
 
 
 @pytest.fixture(scope="module")

@@ -1,0 +1,88 @@
+"""What a released version stored opens, whole, in today's code."""
+
+import shutil
+
+import dagster as dg
+import pytest
+
+from scholartok_assets import Release, build_definitions
+from scholartok_tests.support.running import mlflow_runs, read, scholartok, tree
+from scholartok_tests.support.text import prose
+
+pytestmark = pytest.mark.compat
+BOOKKEEPING = ("overall_tokenization_stats.json", ".lock")
+
+
+def only_corpus(home):
+    (folder,) = {path.resolve() for path in (home / "corpora/small").iterdir()}
+    return folder
+
+
+def test_its_releases_open_verify_and_are_promoted(released, tmp_path):
+    home = shutil.copytree(released.folder / "plain/home", tmp_path / "home", symlinks=True)
+    links = home / "releases/small"
+    (swept,) = {path.resolve() for path in links.iterdir()} - {(links / "current").resolve()}
+    frozen = Release.open(links / "current")
+    assert frozen.decode(frozen.encode(prose(1))) == prose(1)
+    assert scholartok("verify", links / "current", "--retrain").stdout.count("byte for byte") == 2
+    scholartok("promote", swept.name, "--home", home)
+    assert (links / "current").resolve() == swept
+    scholartok("prune", "--home", home)
+    assert scholartok("verify", links / "latest", "--retrain").stdout.count("byte for byte") == 2
+
+
+def test_the_same_recipe_gives_the_same_tokenizers_and_figures(released, tmp_path):
+    scholartok("run", released.folder / "plain/recipe.json", "--home", tmp_path)
+    old, new = (home / "releases/small/current" for home in (released.folder / "plain/home", tmp_path))
+    descriptions = ("report.html", "README.md", "manifest.json", "recipe.json")
+    assert tree(new, but=descriptions) == tree(old, but=descriptions)
+    assert new.resolve().name == old.resolve().name
+
+
+def test_a_run_in_its_home_adds_to_its_history_and_changes_no_release(released):
+    home = released.folder / "plain/home"
+    releases, runs = tree(home / "releases"), {run.info.run_id for run in mlflow_runs(home)[1]}
+    scholartok("run", home / "releases/small/current/recipe.json", "--home", home)
+    assert tree(home / "releases") == releases
+    assert {run.info.run_id for run in mlflow_runs(home)[1]} == runs
+    with dg.DagsterInstance.from_config(str(home / "dagster")) as instance:
+        assert [run.is_success for run in instance.get_runs()] == [True] * 3
+
+
+def test_the_same_recipe_gives_the_same_shards(released, tmp_path):
+    scholartok("run", released.folder / "corpus/recipe.json", "--home", tmp_path)
+    new = tmp_path / "corpora/small" / (tmp_path / "releases/small/current").resolve().name
+    assert tree(new, but=BOOKKEEPING) == tree(only_corpus(released.folder / "corpus/home"), but=BOOKKEEPING)
+
+
+def test_its_corpus_verifies_and_is_never_rewritten(released):
+    recipe, home = released.folder / "corpus/recipe.json", released.folder / "corpus/home"
+    corpus = only_corpus(home)
+    before = tree(corpus)
+    scholartok("verify", corpus)
+    with dg.DagsterInstance.from_config(str(home / "dagster")) as instance:
+        job = build_definitions(recipe, home).resolve_job_def("small_corpus")
+        assert job.execute_in_process(instance=instance, asset_selection=[dg.AssetKey(["small", "corpus"])]).success
+    scholartok("run", recipe, "--home", home)
+    assert only_corpus(home) == corpus
+    assert not corpus.is_symlink()
+    assert tree(corpus, but=BOOKKEEPING) == {name: before[name] for name in tree(corpus, but=BOOKKEEPING)}
+
+
+def test_a_recipes_half_finished_corpus_is_continued_where_it_lies(released, tmp_path):
+    arguments = ["run", released.folder / "corpus/recipe.json", "--home", tmp_path]
+    released.kill_midway(tmp_path / "corpora", *arguments)
+    begun = only_corpus(tmp_path)
+    scholartok(*arguments)
+    assert only_corpus(tmp_path) == begun
+    assert tree(begun, but=BOOKKEEPING) == tree(only_corpus(released.folder / "corpus/home"), but=BOOKKEEPING)
+
+
+def test_a_half_finished_tokenize_is_resumed(released, tmp_path):
+    release = released.folder / "plain/home/releases/small/current"
+    arguments = ["tokenize", released.folder / "corpus/in", "--tokenizer", release, "--shard-tokens", 200_000, "--out"]
+    released.run(*arguments, tmp_path / "calm")
+    released.kill_midway(tmp_path / "killed", *arguments, tmp_path / "killed")
+    scholartok(*arguments, tmp_path / "killed")
+    assert tree(tmp_path / "killed", but=BOOKKEEPING) == tree(tmp_path / "calm", but=BOOKKEEPING)
+    assert read(tmp_path / "killed/manifest.json")["files"]
