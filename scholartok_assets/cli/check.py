@@ -49,7 +49,7 @@ def check(
     home: HomeOption = None,
 ) -> None:
     """Validate a recipe, and print its plan and its rule as understood. Writes nothing."""
-    from scholartok_assets.recipe.known import reading_for
+    from scholartok_assets.recipe.known import read_options
     from scholartok_assets.recipe.load import load_recipe
     from scholartok_assets.sampling.quotas import quotas
     from scholartok_assets.training.bytelevel import check_patterns
@@ -69,8 +69,8 @@ def check(
             f"{source.repo}@{(source.revision or source.track)[:12]}"
             if source.repo
             else source.path or "installed packages",
-            reading_for(source).describe_text(),
-            reading_for(source).describe_parent(),
+            read_options(source).describe_text(),
+            read_options(source).describe_parent(),
             f"{float(100 * loaded.weights[source.name]):.4g}%",
             training[source.name],
             held_out[source.name],

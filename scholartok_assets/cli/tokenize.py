@@ -52,7 +52,7 @@ def tokenize(
     """Tokenize files with any tokenizer. After a kill, the same command goes on where it stopped."""
     from scholartok_assets.cli.corpus_summary import show_corpus
     from scholartok_assets.cli.inputs import pin_all, sources_from
-    from scholartok_assets.corpus.plan import Plan, describe_vocabulary, subsets_of
+    from scholartok_assets.corpus.plan import Plan, describe_vocabulary, input_files
     from scholartok_assets.corpus.run import begin, finish, require_usable
     from scholartok_assets.corpus.scratch import Scratch
     from scholartok_assets.corpus.workers import limit_threads
@@ -82,7 +82,7 @@ def tokenize(
     named = short_names(tokenizer, set()) if len(tokenizer) > 1 else {"default": tokenizer[0]}
     files = {slug: find_tokenizer(named[name], Path(named[name]).expanduser()) for name, slug in slugs(named).items()}
     pins = pin_all(sources, Store(Scratch(out).root / "store"))
-    if not (subsets := subsets_of({name: _outside(out, pin) for name, pin in pins.items()})):
+    if not (subsets := input_files({name: _outside(out, pin) for name, pin in pins.items()})):
         raise InputError(f"Every input file is inside {out}. Choose an --out elsewhere.")
     plan = Plan(
         title=", ".join(source.name for source in sources[:3]) + (" and more" if len(sources) > 3 else ""),

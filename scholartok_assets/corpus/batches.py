@@ -7,7 +7,7 @@ from collections.abc import Generator, Iterator
 from contextlib import closing
 from typing import NamedTuple
 
-from scholartok_assets.corpus.plan import Subset
+from scholartok_assets.corpus.plan import InputFile
 from scholartok_assets.sources.documents import Document, Drop, read_documents
 
 ROW_CHARACTERS = 32  # a row costs memory too, however short its text
@@ -32,12 +32,12 @@ def _take(items: Iterator[Document | Drop], characters: int) -> tuple[list[Docum
     return documents, drops
 
 
-def read_batches(subset: Subset, characters: int, *, first_row: int, parents: bool) -> Generator[TextBatch]:
+def read_batches(input_file: InputFile, characters: int, *, first_row: int, parents: bool) -> Generator[TextBatch]:
     opened: list[io.RawIOBase] = []
-    with closing(read_documents(subset.file, subset.reading, parents=parents, on_open=opened.append)) as items:
+    with closing(read_documents(input_file.file, input_file.reading, parents=parents, on_open=opened.append)) as items:
         rest = itertools.islice(items, first_row, None)
         while True:
             documents, drops = _take(rest, characters)
-            yield TextBatch(documents, drops, subset.file.size if opened[0].closed else opened[0].tell())
+            yield TextBatch(documents, drops, input_file.file.size if opened[0].closed else opened[0].tell())
             if not documents:
                 return

@@ -19,12 +19,12 @@ def _within(parts: Sequence[Part], limit: float) -> list[Part] | None:
 
 
 def settle(plan: Plan, parts: Sequence[Sequence[Part]]) -> tuple[dict[int, float], dict[int, list[Part]]]:
-    """By subset: the limits that files must still be encoded to, and the parts of those whose source is settled."""
+    """By input file: the limits that files must still be encoded to, and the parts of those whose source is settled."""
     due: dict[int, float] = {}
     settled: dict[int, list[Part]] = {}
     by_source: dict[str, dict[int, int]] = {}
-    for index, subset in enumerate(plan.subsets):
-        by_source.setdefault(subset.source, {})[index] = subset.file.size + 1
+    for index, input_file in enumerate(plan.subsets):
+        by_source.setdefault(input_file.source, {})[index] = input_file.file.size + 1
     for source, sizes in by_source.items():
         budget, whole = plan.budgets.get(source, math.inf), sum(sizes.values())
         for doubling in itertools.count():

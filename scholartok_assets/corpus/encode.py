@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from scholartok_assets.arrays import lists, strings
 from scholartok_assets.corpus.batches import TextBatch, read_batches
-from scholartok_assets.corpus.plan import SPLITS, Plan
+from scholartok_assets.corpus.plan import CORPUS_SPLITS, Plan
 from scholartok_assets.corpus.scratch import Part, Scratch
 from scholartok_assets.encoding import DisagreementError, Encoder
 from scholartok_assets.sampling.split import split_of
@@ -55,7 +55,7 @@ def _blocks(
             cuts = [tokens.between(first, last) for tokens in encoded]
             columns = [lists(c.ids.astype(v.dtype), c.offsets) for c, v in zip(cuts, plan.vocabularies, strict=True)]
             names = strings([document.id for document in own[first:last]])
-            yield [SPLITS.index(split), last - first, *(len(cut.ids) for cut in cuts)], [names, *columns]
+            yield [CORPUS_SPLITS.index(split), last - first, *(len(cut.ids) for cut in cuts)], [names, *columns]
 
 
 def _write_part(
@@ -73,7 +73,7 @@ def _write_part(
                 writer.write_batch(pa.RecordBatch.from_arrays(columns, schema=schema))
                 blocks.append(block)
                 tokens += block[2]
-                training += block[2] if SPLITS[block[0]] == "train" else 0
+                training += block[2] if CORPUS_SPLITS[block[0]] == "train" else 0
             if tokens >= min(PART_TOKENS, plan.shard_tokens) or training >= limit:
                 break
     return Part(
@@ -90,8 +90,8 @@ def _write_part(
 
 
 def _encode(scratch: Scratch, index: int, limit: float, stop: Event) -> None:
-    plan, subset = scratch.plan, scratch.plan.subsets[index]
-    folder, done = scratch.parts_folder(subset), scratch.parts(subset)
+    plan, input_file = scratch.plan, scratch.plan.subsets[index]
+    folder, done = scratch.parts_folder(input_file), scratch.parts(input_file)
     part = done[-1] if done else _NOTHING
     if part.reaches(limit):
         return
@@ -99,7 +99,7 @@ def _encode(scratch: Scratch, index: int, limit: float, stop: Event) -> None:
     fast = not folder.name.endswith("-slow")
     encoders = [_encoder(scratch.out / v.folder / "tokenizer.json", v.sha256, fast) for v in plan.vocabularies]
     characters = int(min(BATCH_CHARACTERS, 2 * plan.shard_tokens, 8 * limit))
-    with closing(read_batches(subset, characters, first_row=part.rows, parents=plan.by_parent)) as batches:
+    with closing(read_batches(input_file, characters, first_row=part.rows, parents=plan.by_parent)) as batches:
         for number in itertools.count(len(done)):
             part = _write_part(folder / f"{number}.arrow", batches, encoders, plan, part, limit)
             write_json(folder / f"{number}.json", part, indent=None)
@@ -107,7 +107,7 @@ def _encode(scratch: Scratch, index: int, limit: float, stop: Event) -> None:
                 return
 
 
-def encode_subset(scratch: Scratch, index: int, limit: float, stop: Event | None = None) -> None:
+def encode_file(scratch: Scratch, index: int, limit: float, stop: Event | None = None) -> None:
     """Go on from the last part, to the file's end or to `limit` training tokens."""
     try:
         if not scratch.finished:

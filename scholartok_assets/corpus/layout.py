@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from scholartok_assets.arrays import list_buffers, offsets_of
 from scholartok_assets.corpus.encode import ORDERED_BLOCK_TOKENS, groups
-from scholartok_assets.corpus.plan import SPLITS
+from scholartok_assets.corpus.plan import CORPUS_SPLITS
 from scholartok_assets.corpus.scratch import Part, Scratch
 from scholartok_assets.encoding import Tokens
 from scholartok_assets.sampling.quotas import quotas
@@ -30,8 +30,8 @@ PARTS_AT_ONCE = 32  # of each source
 Table = NDArray[np.int64]
 
 
-def part_path(scratch: Scratch, subset: int, part: int) -> Path:
-    return scratch.parts_folder(scratch.plan.subsets[subset]) / f"{part}.arrow"
+def part_path(scratch: Scratch, index: int, part: int) -> Path:
+    return scratch.parts_folder(scratch.plan.subsets[index]) / f"{part}.arrow"
 
 
 def _read_block(scratch: Scratch, block: Table) -> pa.RecordBatch:
@@ -85,7 +85,7 @@ def _spread(blocks: Table, generator: np.random.Generator) -> NDArray[np.float64
     parts, part_of = np.unique(blocks[:, SUBSET] << 32 | blocks[:, PART], return_inverse=True)
     around = generator.permutation(len(parts))[part_of] + generator.random(len(blocks)) * min(PARTS_AT_ONCE, len(parts))
     order, places = np.argsort(around % max(len(parts), 1), kind="stable"), np.empty(len(blocks))
-    for split in range(len(SPLITS)):
+    for split in range(len(CORPUS_SPLITS)):
         own = order[blocks[order, SPLIT] == split]
         sizes = blocks[own, TOKENS] + 1
         places[own] = (np.cumsum(sizes) - sizes * generator.random(len(own))) / max(sizes.sum(), 1)
@@ -95,14 +95,14 @@ def _spread(blocks: Table, generator: np.random.Generator) -> NDArray[np.float64
 def lay_out(scratch: Scratch, parts: Mapping[int, list[Part]]) -> None:
     plan, generator = scratch.plan, np.random.default_rng(scratch.plan.seed or 0)
     rows: dict[str, list[Table]] = {}
-    for subset in sorted(parts):
-        for number, part in enumerate(parts[subset]):
-            own = np.array([[subset, number, batch, *block] for batch, block in enumerate(part.blocks)], np.int64)
-            rows.setdefault(plan.subsets[subset].source, []).append(own.reshape(-1, TOKENS + len(plan.vocabularies)))
+    for index in sorted(parts):
+        for number, part in enumerate(parts[index]):
+            own = np.array([[index, number, batch, *block] for batch, block in enumerate(part.blocks)], np.int64)
+            rows.setdefault(plan.subsets[index].source, []).append(own.reshape(-1, TOKENS + len(plan.vocabularies)))
     by_source = []
     for source, blocks in zip(rows, map(np.concatenate, rows.values()), strict=True):
         if plan.budgets:
-            training = blocks[:, SPLIT] == SPLITS.index("train")
+            training = blocks[:, SPLIT] == CORPUS_SPLITS.index("train")
             blocks = np.concatenate(
                 [_trim(scratch, blocks[training], plan.budgets[source], generator), blocks[~training]]
             )
@@ -166,6 +166,6 @@ def streams(scratch: Scratch, table: Table) -> list[Stream]:
     """The splits that have documents."""
     return [
         Stream(scratch, name, table[table[:, SPLIT] == split], int(table[table[:, SPLIT] < split, DOCUMENTS].sum()))
-        for split, name in enumerate(SPLITS)
+        for split, name in enumerate(CORPUS_SPLITS)
         if (table[:, SPLIT] == split).any()
     ]

@@ -8,7 +8,7 @@ import numpy as np
 
 from scholartok_assets.corpus.assemble import Assembled
 from scholartok_assets.corpus.layout import DOCUMENTS, SPLIT, SUBSET, TOKENS, Table
-from scholartok_assets.corpus.plan import SPLITS, Vocabulary
+from scholartok_assets.corpus.plan import CORPUS_SPLITS, Vocabulary
 from scholartok_assets.corpus.scratch import Part, Scratch, total_drops
 from scholartok_assets.recipe.schema import Output
 from scholartok_assets.release.checksums import checksums
@@ -82,7 +82,7 @@ def describe(scratch: Scratch, table: Table, parts: Mapping[int, list[Part]], as
         outputs=list(plan.outputs.values()),
         splits={
             name: Tally(num_tokens=int(own[:, TOKENS].sum()), num_samples=int(own[:, DOCUMENTS].sum()))
-            for split, name in enumerate(SPLITS)
+            for split, name in enumerate(CORPUS_SPLITS)
             if len(own := table[table[:, SPLIT] == split])
         },
         sources={
@@ -110,7 +110,7 @@ def describe(scratch: Scratch, table: Table, parts: Mapping[int, list[Part]], as
 
 
 def write_statistics(out: Path, manifest: CorpusManifest, before: Mapping[str, tuple[int, bool]]) -> None:
-    """`before` has, by subset, the documents done when this run began, and whether that was all."""
+    """`before` has, by input file, the documents done when this run began, and whether that was all."""
     subsets = {
         name: tally.model_dump() | {"skipped": before[name][1], "resumed_from": min(before[name][0], tally.num_samples)}
         for name, tally in manifest.subsets.items()

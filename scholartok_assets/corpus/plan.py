@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 
 from scholartok_assets.encoding import load_tokenizer
 from scholartok_assets.errors import InputError
-from scholartok_assets.recipe.known import Reading
+from scholartok_assets.recipe.known import ReadOptions
 from scholartok_assets.recipe.schema import Output
 from scholartok_assets.release.exports import special_roles
 from scholartok_assets.sources.files import File
@@ -17,16 +17,16 @@ from scholartok_assets.sources.pin import Pin
 from scholartok_assets.sources.tokenizer_files import TokenizerFile
 from scholartok_assets.store import Record, Versioned, digest, read_json
 
-SPLITS = ("train", "validation", "test")
+CORPUS_SPLITS = ("train", "validation", "test")
 
 
-class Subset(Record):
-    """One input file."""
+class InputFile(Record):
+    """A file of a source, and how it is read."""
 
     name: str
     source: str
     file: File
-    reading: Reading
+    reading: ReadOptions
 
     @property
     def place(self) -> tuple[str, str]:
@@ -57,7 +57,7 @@ class Vocabulary(Record):
 
 class Plan(Versioned):
     title: str
-    subsets: list[Subset]
+    subsets: list[InputFile]  # as stored plans, manifests and statistics call them
     vocabularies: list[Vocabulary]  # the first one's tokens are those that are counted and budgeted
     outputs: dict[str, Output]  # by folder
     shard_tokens: int
@@ -74,16 +74,16 @@ class Plan(Versioned):
 
     @property
     def inputs_key(self) -> str:
-        return digest([subset.key for subset in self.subsets])
+        return digest([input_file.key for input_file in self.subsets])
 
 
-def subsets_of(pins: Mapping[str, Pin]) -> list[Subset]:
+def input_files(pins: Mapping[str, Pin]) -> list[InputFile]:
     """Each file, under the shortest of its names that no other has."""
     files = [(source, file, pin.reading) for source, pin in pins.items() for file in pin.files]
     names = [(PurePosixPath(f.stem).name, f"{source}/{f.stem}", f"{source}/{f.name}") for source, f, _ in files]
     uses = Counter(name for options in names for name in set(options))
     return [
-        Subset(
+        InputFile(
             name=next(name for name in options if uses[name] == 1 or name == options[-1]),
             source=source,
             file=file,

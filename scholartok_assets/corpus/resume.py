@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from scholartok_assets.corpus.manifest import CorpusManifest
-from scholartok_assets.corpus.plan import Plan, Subset
+from scholartok_assets.corpus.plan import InputFile, Plan
 from scholartok_assets.corpus.scratch import Scratch
 from scholartok_assets.errors import InputError
 
@@ -28,19 +28,21 @@ def refuse_mixing(out: Path, old: Plan | CorpusManifest, new: Plan, *, inputs_to
 
 def take_over(earlier: Scratch, plan: Plan) -> None:
     """Refuse a plan that would spoil or lose the folder's work; if there is none, forget its start."""
-    done = [(subset, own[-1]) for subset, own in zip(earlier.plan.subsets, earlier.all_parts(), strict=True) if own]
+    done = [
+        (input_file, own[-1]) for input_file, own in zip(earlier.plan.subsets, earlier.all_parts(), strict=True) if own
+    ]
     if not (earlier.distrust.exists() or any(part.documents for _, part in done)):
         earlier.discard()
         return
     # A bad file may be mended or removed, but a mistyped input must not cost the files that are finished.
-    places = {subset.place for subset in plan.subsets}
-    abandons = any(part.last and subset.place not in places for subset, part in done)
+    places = {input_file.place for input_file in plan.subsets}
+    abandons = any(part.last and input_file.place not in places for input_file, part in done)
     refuse_mixing(earlier.out, earlier.plan, plan, inputs_too=earlier.layout.exists() or abandons)
 
 
-def _unchanged(old: Plan, new: Plan) -> Iterator[Subset]:
+def _unchanged(old: Plan, new: Plan) -> Iterator[InputFile]:
     """Under a budget, where a file's parts end depends on the other files of its source."""
-    shared = {subset.key for subset in old.subsets} & {subset.key for subset in new.subsets}
+    shared = {input_file.key for input_file in old.subsets} & {input_file.key for input_file in new.subsets}
     changed = {s.source for s in old.subsets + new.subsets if s.key not in shared}.intersection(new.budgets)
     return (s for s in new.subsets if s.key in shared and s.source not in changed)
 
@@ -56,10 +58,10 @@ def inherit(scratch: Scratch, relative: Scratch) -> None:
         scratch.distrust.touch()
     if relative.distrust.exists() != scratch.distrust.exists():
         return
-    wanted = (subset for subset in _unchanged(relative.plan, scratch.plan) if not scratch.parts(subset))
-    offered = [(subset, count) for subset in wanted if (count := len(relative.parts(subset)))]
-    for subset, count in offered:
-        ours, theirs = scratch.parts_folder(subset), relative.parts_folder(subset)
+    wanted = (input_file for input_file in _unchanged(relative.plan, scratch.plan) if not scratch.parts(input_file))
+    offered = [(input_file, count) for input_file in wanted if (count := len(relative.parts(input_file)))]
+    for input_file, count in offered:
+        ours, theirs = scratch.parts_folder(input_file), relative.parts_folder(input_file)
         ours.mkdir(exist_ok=True)
         with suppress(OSError):  # no hard links here, or the rest is written out and gone: it is encoded again
             for number in range(count):

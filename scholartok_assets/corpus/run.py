@@ -11,7 +11,7 @@ from scholartok_assets.corpus.manifest import STATISTICS, CorpusManifest, descri
 from scholartok_assets.corpus.plan import Plan, delimiters
 from scholartok_assets.corpus.resume import inherit, refuse_mixing, take_over
 from scholartok_assets.corpus.scratch import Scratch
-from scholartok_assets.corpus.workers import encode_subsets
+from scholartok_assets.corpus.workers import encode_files
 from scholartok_assets.errors import InputError
 from scholartok_assets.release.checksums import differences, file_names, read_manifest
 from scholartok_assets.release.exports import transformers_config
@@ -44,7 +44,7 @@ def require_usable(out: Path) -> None:
 
 
 def still_due(out: Path) -> dict[int, float]:
-    """The subsets that are still to be encoded, each with its limit."""
+    """The input files that are still to be encoded, each with its limit."""
     scratch = Scratch(out)
     return {} if scratch.finished else settle(scratch.plan, scratch.all_parts())[0]
 
@@ -76,7 +76,9 @@ def begin(
         inherit(scratch, relative)
     scratch.drop_unused_parts()
     parts = scratch.all_parts()
-    found = {scratch.parts_folder(subset).name: len(own) for subset, own in zip(plan.subsets, parts, strict=True)}
+    found = {
+        scratch.parts_folder(input_file).name: len(own) for input_file, own in zip(plan.subsets, parts, strict=True)
+    }
     write_json(scratch.root / "found.json", found)
     return settle(plan, parts)[0]
 
@@ -90,15 +92,15 @@ def finish(out: Path, workers: int) -> CorpusManifest:
             due, parts = settle(scratch.plan, scratch.all_parts())
             if not due:
                 break
-            encode_subsets(scratch, due, workers)
+            encode_files(scratch, due, workers)
         if not scratch.layout.exists():
             lay_out(scratch, parts)
         table = read_layout(scratch)
         manifest = describe(scratch, table, parts, assemble(scratch, table, workers))
         found, before = read_json(scratch.root / "found.json"), {}
-        for index, subset in enumerate(scratch.plan.subsets):
-            old = parts[index][: found.get(scratch.parts_folder(subset).name, 0)]
-            before[subset.name] = (old[-1].documents if old else 0, len(old) == len(parts[index]))
+        for index, input_file in enumerate(scratch.plan.subsets):
+            old = parts[index][: found.get(scratch.parts_folder(input_file).name, 0)]
+            before[input_file.name] = (old[-1].documents if old else 0, len(old) == len(parts[index]))
         write_statistics(out, manifest, before)
         write_json(out / "manifest.json", manifest)
     shutil.rmtree(scratch.root, ignore_errors=True)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from scholartok_assets.corpus.plan import Plan, Subset
+from scholartok_assets.corpus.plan import InputFile, Plan
 from scholartok_assets.store import Record
 
 
@@ -77,17 +77,17 @@ class Scratch:
         shutil.rmtree(self.out / "tokenizers", ignore_errors=True)
         shutil.rmtree(self.root, ignore_errors=True)
 
-    def parts_folder(self, subset: Subset) -> Path:
-        return self.root / f"parts-{subset.key}{'-slow' if self.distrust.exists() else ''}"
+    def parts_folder(self, input_file: InputFile) -> Path:
+        return self.root / f"parts-{input_file.key}{'-slow' if self.distrust.exists() else ''}"
 
-    def parts(self, subset: Subset, first: int = 0) -> list[Part]:
-        folder, parts = self.parts_folder(subset), list[Part]()
+    def parts(self, input_file: InputFile, first: int = 0) -> list[Part]:
+        folder, parts = self.parts_folder(input_file), list[Part]()
         while (path := folder / f"{first + len(parts)}.json").exists():
             parts.append(Part.model_validate_json(path.read_bytes()))
         return parts
 
     def all_parts(self) -> list[list[Part]]:
-        return [self.parts(subset) for subset in self.plan.subsets]
+        return [self.parts(input_file) for input_file in self.plan.subsets]
 
     def drop_unused_parts(self) -> None:
         """Those of files that have changed, and those of a fast encoder that is no longer trusted."""

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from multiprocessing import connection
 from pathlib import Path
 
-from scholartok_assets.corpus.encode import encode_subset
+from scholartok_assets.corpus.encode import encode_file
 from scholartok_assets.corpus.progress import EncodingWatch
 from scholartok_assets.corpus.scratch import Scratch
 from scholartok_assets.errors import ScholartokError, combine, explain
@@ -49,12 +49,12 @@ def _start_worker(threads: int, dismissal: connection.Connection) -> None:
 
 
 def _encode_in_worker(out: Path, index: int, limit: float) -> None:
-    encode_subset(_scratch(out), index, limit)
+    encode_file(_scratch(out), index, limit)
 
 
 @contextmanager
 def _pool(scratch: Scratch, workers: int, files: int) -> Iterator[Callable[[int, float], Future[None]]]:
-    """Gives a way to have a subset encoded to a limit. If the block is interrupted, so is the encoding."""
+    """Gives a way to have a file encoded to a limit. If the block is interrupted, so is the encoding."""
     # Having freed a block this large, glibc keeps one batch's memory for the next, which spares most page faults.
     bytes(30 << 20)
     processes = min(workers, files)
@@ -68,7 +68,7 @@ def _pool(scratch: Scratch, workers: int, files: int) -> Iterator[Callable[[int,
         work, interrupt = functools.partial(_encode_in_worker, scratch.out), functools.partial(dismiss.send, None)
     else:
         pool, stop = ThreadPoolExecutor(1), threading.Event()
-        work, interrupt = functools.partial(encode_subset, scratch, stop=stop), stop.set
+        work, interrupt = functools.partial(encode_file, scratch, stop=stop), stop.set
     try:
         yield functools.partial(pool.submit, work)
     except BaseException:
@@ -92,7 +92,7 @@ def _raise_together(errors: Iterable[BaseException]) -> None:
         raise combine(failures)
 
 
-def encode_subsets(scratch: Scratch, limits: Mapping[int, float], workers: int) -> None:
+def encode_files(scratch: Scratch, limits: Mapping[int, float], workers: int) -> None:
     """A bad file stops no other; all are named together at the end."""
     watch = EncodingWatch(scratch, limits)
     with _pool(scratch, workers, len(limits)) as submit:

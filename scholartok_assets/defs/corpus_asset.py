@@ -9,7 +9,7 @@ import dagster as dg
 
 from scholartok_assets.corpus.run import begin, finish, still_due
 from scholartok_assets.corpus.scratch import Scratch
-from scholartok_assets.corpus.workers import encode_subsets
+from scholartok_assets.corpus.workers import encode_files
 from scholartok_assets.defs import show
 from scholartok_assets.defs.names import Names
 from scholartok_assets.defs.session import working
@@ -55,7 +55,7 @@ def corpus(names: Names, settings: Corpus) -> dg.AssetsDefinition:
     def encode(context: dg.OpExecutionContext, folder: str, limits: dict) -> bool:  # type: ignore[type-arg]
         with working(context, names):
             if limits and not (scratch := Scratch(Path(folder))).finished:
-                encode_subsets(scratch, limits, cores())
+                encode_files(scratch, limits, cores())
         return True
 
     @dg.op(name=names.of("review"), required_resource_keys=resources, out={"limits": outs["limits"]})

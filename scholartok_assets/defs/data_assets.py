@@ -5,7 +5,7 @@ import dagster as dg
 from scholartok_assets.defs import show
 from scholartok_assets.defs.names import Names
 from scholartok_assets.defs.session import Events, Session, step
-from scholartok_assets.recipe.known import reading_for
+from scholartok_assets.recipe.known import read_options
 from scholartok_assets.sampling.sample import read_scan
 from scholartok_assets.sampling.split import SPLITS
 from scholartok_assets.sources.documents import Drop
@@ -22,8 +22,8 @@ def source_specs(names: Names) -> list[dg.AssetSpec]:
             kinds={"huggingface" if source.repo else "file"},
             metadata={
                 "pinned revision": source.revision or "none",
-                "text": reading_for(source).describe_text(),
-                "parent": reading_for(source).describe_parent(),
+                "text": read_options(source).describe_text(),
+                "parent": read_options(source).describe_parent(),
                 "synthetic": source.synthetic,
             },
         )
@@ -111,7 +111,7 @@ def mixture(names: Names) -> dg.AssetsDefinition:
             for name, passed in data.mixture.checks.items()
         )
         for split in SPLITS:
-            parts = {name: account.part(split) for name, account in accounts.items()}
+            parts = {name: account.of(split) for name, account in accounts.items()}
             metadata = {
                 "dagster/row_count": sum(part.chunks for part in parts.values()),
                 "bytes": data.mixture.bytes(split),

@@ -9,7 +9,7 @@ from scholartok_assets.recipe.schema import Rule
 Counts = Sequence[int]  # held-out tokens, source by source
 
 
-class Bout(NamedTuple):
+class Challenge(NamedTuple):
     incumbent: str
     challenger: str
     saves_enough: bool
@@ -24,14 +24,14 @@ def _at_most(count: int, base: int, percent: Fraction) -> bool:
     return count * 100 * percent.denominator <= base * (100 * percent.denominator + percent.numerator)
 
 
-def decide(counts: Mapping[str, Counts], rule: Rule) -> tuple[str, list[Bout]]:
+def decide(counts: Mapping[str, Counts], rule: Rule) -> tuple[str, list[Challenge]]:
     """Start at the first candidate, the smallest; each later one meets the incumbent in turn."""
     saving, regression = Fraction(str(rule.min_total_saving_percent)), Fraction(str(rule.max_source_regression_percent))
     incumbent, *challengers = counts
-    bouts = []
+    challenges = []
     for challenger in challengers:
         old, new = counts[incumbent], counts[challenger]
         spares = all(_at_most(after, before, regression) for before, after in zip(old, new, strict=True))
-        bouts.append(Bout(incumbent, challenger, _at_most(sum(new), sum(old), -saving), spares))
-        incumbent = bouts[-1].winner
-    return incumbent, bouts
+        challenges.append(Challenge(incumbent, challenger, _at_most(sum(new), sum(old), -saving), spares))
+        incumbent = challenges[-1].winner
+    return incumbent, challenges

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from scholartok_assets.evaluation.intervals import Bootstrap, Comparison
 from scholartok_assets.evaluation.metrics import ratio
-from scholartok_assets.evaluation.rule import Bout, decide
+from scholartok_assets.evaluation.rule import Challenge, decide
 from scholartok_assets.recipe.schema import Rule
 from scholartok_assets.store import Versioned
 
@@ -31,15 +31,14 @@ def _against(value: float, threshold: float) -> str:
     return f"{value:.{digits}f}%"
 
 
-def _clause(bout: Bout, comparison: Comparison, rule: Rule) -> str:
+def deciding_clause(challenge: Challenge, comparison: Comparison, rule: Rule) -> str:
     worst, least = min(((name, s.saving_percent) for name, s in comparison.sources.items()), key=lambda pair: pair[1])
     needed, allowed = rule.min_total_saving_percent, rule.max_source_regression_percent
-    saves = (
-        f"{bout.challenger} saves {_against(comparison.saving_percent, needed)} of {bout.incumbent}'s held-out tokens"
-    )
-    if not bout.saves_enough:
+    saving = _against(comparison.saving_percent, needed)
+    saves = f"{challenge.challenger} saves {saving} of {challenge.incumbent}'s held-out tokens"
+    if not challenge.saves_enough:
         return f"{saves}, short of the {needed:g}% required"
-    if not bout.spares_every_source:
+    if not challenge.spares_every_source:
         return f"{saves}, but {worst} needs {_against(-least, allowed)} more, over the {allowed:g}% allowed"
     return f"{saves}, at least the {needed:g}% required, and no source needs over {allowed:g}% more"
 
@@ -47,12 +46,15 @@ def _clause(bout: Bout, comparison: Comparison, rule: Rule) -> str:
 def select(bootstrap: Bootstrap, contenders: Sequence[str], rule: Rule) -> Selection:
     columns = [bootstrap.names.index(name) for name in contenders]
 
-    def decision(tokens: NDArray[np.int64]) -> tuple[str, list[Bout]]:
+    def decision(tokens: NDArray[np.int64]) -> tuple[str, list[Challenge]]:
         return decide(dict(zip(contenders, tokens[:, columns].T.tolist(), strict=True)), rule)
 
-    selected, bouts = decision(bootstrap.observed)
-    comparisons = [bootstrap.compare(bout.incumbent, bout.challenger) for bout in bouts]
-    clauses = [_clause(bout, comparison, rule) for bout, comparison in zip(bouts, comparisons, strict=True)]
+    selected, challenges = decision(bootstrap.observed)
+    comparisons = [bootstrap.compare(challenge.incumbent, challenge.challenger) for challenge in challenges]
+    clauses = [
+        deciding_clause(challenge, comparison, rule)
+        for challenge, comparison in zip(challenges, comparisons, strict=True)
+    ]
     agreeing = sum(decision(tokens)[0] == selected for tokens in bootstrap.resampled.round().astype(np.int64))
     holds = ratio(agreeing, len(bootstrap.resampled), 100)
     warnings = [

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from scholartok_assets.corpus.plan import Plan, Vocabulary, delimiters, describe_vocabulary, subsets_of
+from scholartok_assets.corpus.plan import Plan, Vocabulary, delimiters, describe_vocabulary, input_files
 from scholartok_assets.errors import InputError
 from scholartok_assets.pipeline.build import Build
 from scholartok_assets.recipe.schema import Corpus, Recipe
@@ -49,7 +49,7 @@ def plan_corpus(build: Build, corpus: Corpus, release: Path) -> tuple[Plan, dict
     configs = {slug: files[name] for name, slug in slugs(files).items()}
     plan = Plan(
         title=recipe.id,
-        subsets=subsets_of(build.data.pins),
+        subsets=input_files(build.data.pins),
         vocabularies=[describe_vocabulary(name, file) for name, file in configs.items()],
         outputs={output.label: output for output in corpus.outputs},
         shard_tokens=corpus.shard_tokens,

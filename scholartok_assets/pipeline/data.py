@@ -12,10 +12,17 @@ from threading import Event
 from typing import TypeVar
 
 from scholartok_assets.errors import ScholartokError, combine, explain
-from scholartok_assets.recipe.known import reading_for
+from scholartok_assets.recipe.known import read_options
 from scholartok_assets.recipe.schema import Recipe
-from scholartok_assets.sampling.mixture import MIXTURE, Mix, Mixture, SpareExhaustedError, mix_samples, read_mixture
-from scholartok_assets.sampling.sample import SAMPLE, SPARE_PERCENT, Order, read_scan, sample
+from scholartok_assets.sampling.mixture import (
+    MIXTURE,
+    Mixture,
+    MixtureSettings,
+    SpareExhaustedError,
+    mix_samples,
+    read_mixture,
+)
+from scholartok_assets.sampling.sample import SAMPLE, SPARE_PERCENT, SampleSettings, read_scan, sample
 from scholartok_assets.sampling.split import Split
 from scholartok_assets.sources.pin import Pin, pin
 from scholartok_assets.sources.scan import scan
@@ -68,7 +75,7 @@ class Data:
         if name not in self._pins:
             source, revision = self.recipe.source(name), self.revisions.get(name)
             if revision and not source.repo:  # a refresh could not reach these files, and keeps their last sample
-                self._pins[name] = Pin(revision, revision, (), reading_for(source))
+                self._pins[name] = Pin(revision, revision, (), read_options(source))
             else:
                 source = source.model_copy(update={"revision": revision}) if revision else source
                 self._pins[name] = pin(source, self.store, self.recipe.locate)
@@ -80,7 +87,7 @@ class Data:
         return {name: found[name] for name in self.names}
 
     def _sample(self, name: str, spare_percent: int = SPARE_PERCENT) -> Result:
-        pinned, order = self.pin(name), replace(Order.of(self.recipe, name), spare_percent=spare_percent)
+        pinned, order = self.pin(name), replace(SampleSettings.of(self.recipe, name), spare_percent=spare_percent)
         next_report = time.monotonic() + PROGRESS_SECONDS
 
         def progress(rows: int, share: float) -> None:
@@ -104,7 +111,7 @@ class Data:
 
     @cached_property
     def mixed(self) -> Result:
-        drawn, mix = dict(self.samples(self.names)), Mix.of(self.recipe)
+        drawn, mix = dict(self.samples(self.names)), MixtureSettings.of(self.recipe)
         samples = {name: drawn[name].folder for name in self.names}
 
         def fill(folder: Path) -> None:
@@ -137,8 +144,8 @@ class Data:
     def notices(self) -> list[str]:
         """Where the mixture is not quite what the recipe asks for."""
         notices = []
-        for split, asked in Mix.of(self.recipe).totals.items():
-            parts = {name: account.part(split) for name, account in self.mixture.sources.items()}
+        for split, asked in MixtureSettings.of(self.recipe).totals.items():
+            parts = {name: account.of(split) for name, account in self.mixture.sources.items()}
             if sum(part.quota for part in parts.values()) < asked:
                 notices.append(f"The {split} split was shrunk from {size(asked)} to {size(self.mixture.bytes(split))}.")
             if few := [name for name, part in parts.items() if part.too_few_parents]:

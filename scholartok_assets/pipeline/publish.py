@@ -83,7 +83,7 @@ def publish(build: Build, purpose: Purpose = "run") -> Published:
         comparisons=build.selection.others,
         selection=build.selection,
         leakage=build.leakage if recipe.leakage.enabled else None,
-        accounts=mixture.sources,
+        counts=mixture.sources,
         synthetic_percent=ratio(synthetic, mixture.bytes("train"), 100),
     )
     resolved, origins = resolve(build)

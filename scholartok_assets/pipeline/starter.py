@@ -14,9 +14,9 @@ from scholartok_assets.pipeline.data import for_each_source
 from scholartok_assets.recipe.load import validate
 from scholartok_assets.recipe.schema import Recipe, Source, Trainer
 from scholartok_assets.sampling.chunks import read_texts
-from scholartok_assets.sampling.mixture import Mix, mix_samples, read_mixture
+from scholartok_assets.sampling.mixture import MixtureSettings, mix_samples, read_mixture
 from scholartok_assets.sampling.quotas import quotas
-from scholartok_assets.sampling.sample import Order, read_scan, sample
+from scholartok_assets.sampling.sample import SampleSettings, read_scan, sample
 from scholartok_assets.sampling.split import SPLITS
 from scholartok_assets.sources.pin import Pin
 from scholartok_assets.sources.scan import scan
@@ -46,7 +46,7 @@ def _sample(recipe: Recipe, pins: Mapping[str, Pin], folder: Path) -> dict[str, 
         own = folder / str(list(pins).index(name))
         own.mkdir(exist_ok=True)
         with closing(scan(pins[name], recipe.seed)) as items:
-            sample(items, replace(Order.of(recipe, name), spare_percent=50), own, lambda *_: None)
+            sample(items, replace(SampleSettings.of(recipe, name), spare_percent=50), own, lambda *_: None)
         return own
 
     drawn = dict(for_each_source(pins, draw))
@@ -98,8 +98,10 @@ def starter_recipe(recipe_id: str, sources: Sequence[Source], pins: Mapping[str,
             samples = _sample(trial, pins, folder)
         weights = _weights(samples, trial.training_utf8_bytes)
         weighted = tuple(source.model_copy(update={"weight_percent": weights[source.name]}) for source in trial.sources)
-        mix_samples(samples, Mix.of(trial.model_copy(update={"sources": weighted})), folder, can_read_on=False)
-        filled = {split: sum(a.part(split).quota for a in read_mixture(folder).sources.values()) for split in SPLITS}
+        mix_samples(
+            samples, MixtureSettings.of(trial.model_copy(update={"sources": weighted})), folder, can_read_on=False
+        )
+        filled = {split: sum(a.of(split).quota for a in read_mixture(folder).sources.values()) for split in SPLITS}
         sizes = _vocab_sizes(trial, folder / "train.parquet", filled["train"])
     lines = [
         "# Save this as recipe.yaml, then: scholartok run recipe.yaml",

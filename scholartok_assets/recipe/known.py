@@ -6,7 +6,7 @@ from scholartok_assets.recipe.schema import Adapter, Format, Source
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadOptions:
     """How a source's rows become documents. None means the usual fields."""
 
     text: str | None = None
@@ -33,15 +33,15 @@ class Reading:
         return self.parent or "url, else id, else the text's hash"
 
 
-ADAPTERS: dict[Adapter, Reading] = {
-    "codeparrot": Reading(text="content", parent="repo_name"),
-    "fineweb": Reading(text="text", parent="url"),
-    "finemath": Reading(text="text", parent="url"),
-    "common_pile": Reading(text="text", parent="id", license="metadata.license"),
+ADAPTERS: dict[Adapter, ReadOptions] = {
+    "codeparrot": ReadOptions(text="content", parent="repo_name"),
+    "fineweb": ReadOptions(text="text", parent="url"),
+    "finemath": ReadOptions(text="text", parent="url"),
+    "common_pile": ReadOptions(text="text", parent="id", license="metadata.license"),
     # A Pressbooks `book_url` may point inside the book, whereas LibreTexts' first segment is a whole shelf.
-    "pressbooks": Reading(text="text", parent="metadata.book_url", parent_segments=1, license="metadata.license"),
-    "libretexts": Reading(text="text", parent="metadata.book_url", license="metadata.license"),
-    "doab": Reading(text="text", parent="metadata.book_id", license="metadata.license"),
+    "pressbooks": ReadOptions(text="text", parent="metadata.book_url", parent_segments=1, license="metadata.license"),
+    "libretexts": ReadOptions(text="text", parent="metadata.book_url", license="metadata.license"),
+    "doab": ReadOptions(text="text", parent="metadata.book_id", license="metadata.license"),
 }
 
 _REPO_PREFIXES: dict[str, Adapter] = {
@@ -55,13 +55,13 @@ _REPO_PREFIXES: dict[str, Adapter] = {
 }
 
 
-def reading_for(source: Source) -> Reading:
+def read_options(source: Source) -> ReadOptions:
     """The source's own keys, over its adapter, over what is known of its repository."""
     repo = (source.repo or "").lower()
     adapter = source.adapter or next((name for prefix, name in _REPO_PREFIXES.items() if repo.startswith(prefix)), None)
-    known = ADAPTERS[adapter] if adapter else Reading()
+    known = ADAPTERS[adapter] if adapter else ReadOptions()
     if source.installed:
-        known = Reading(text="text", parent="id", format="text", docstrings=source.installed == "docstrings")
+        known = ReadOptions(text="text", parent="id", format="text", docstrings=source.installed == "docstrings")
     return replace(
         known,
         text=source.text_field or known.text,

@@ -116,7 +116,7 @@ class Report(Section):
     passages: bool = True
 
 
-class Leakage(Section):
+class LeakageSettings(Section):
     enabled: bool = True
     drop: bool = False
     warn_percent: Percent = 5.0
@@ -171,7 +171,7 @@ class Recipe(Section):
     model: Model = Model()
     curves: Curves = Curves()
     report: Report = Report()
-    leakage: Leakage = Leakage()
+    leakage: LeakageSettings = LeakageSettings()
     refresh: Refresh = Refresh()
     corpus: Corpus | None = None
     library: str | None = None

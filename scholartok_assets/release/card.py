@@ -62,7 +62,7 @@ def model_card(recipe: Recipe, findings: Findings, reason: str, selected: str, l
             source.name + (" (synthetic)" if source.synthetic else ""),
             _origin(source),
             f"{float(recipe.weights[source.name]) * 100:g}%",
-            f"{findings.accounts[source.name].train.bytes:,}",
+            f"{findings.counts[source.name].train.bytes:,}",
             ", ".join(source.allowed_spdx_licenses) or "not filtered",
         )
         for source in recipe.sources

@@ -81,7 +81,7 @@ def freeze(
             splits={split: (mixture / f"{split}.parquet").relative_to(home.root).as_posix() for split in SPLITS},
             sources={
                 name: Provenance(
-                    **dict(findings.accounts[name]),
+                    **dict(findings.counts[name]),
                     repo=recipe.source(name).repo,
                     revision=pin.revision,
                     fingerprint=pin.fingerprint,

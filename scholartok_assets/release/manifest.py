@@ -1,10 +1,10 @@
 """A release's `manifest.json`."""
 
-from scholartok_assets.sampling.mixture import Account
+from scholartok_assets.sampling.mixture import SourceCounts
 from scholartok_assets.store import Record, Versioned
 
 
-class Provenance(Account):
+class Provenance(SourceCounts):
     repo: str | None
     revision: str
     fingerprint: str

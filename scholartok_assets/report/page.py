@@ -12,13 +12,13 @@ from scholartok_assets.evaluation.leakage import Leakage
 from scholartok_assets.evaluation.metrics import Evaluation
 from scholartok_assets.evaluation.selection import Selection
 from scholartok_assets.report import plots
-from scholartok_assets.sampling.mixture import Account
+from scholartok_assets.sampling.mixture import SourceCounts
 from scholartok_assets.text import printable, size
 
 
 @dataclass(frozen=True)
 class Findings:
-    """Everything that a report shows. A comparison of outside tokenizers has no selection, and no sources' accounts."""
+    """Everything that a report shows. A comparison of outside tokenizers has no selection, and no sources' counts."""
 
     title: str
     evaluation: Evaluation
@@ -26,7 +26,7 @@ class Findings:
     comparisons: Sequence[Comparison]
     selection: Selection | None = None
     leakage: Leakage | None = None
-    accounts: Mapping[str, Account] = field(default_factory=dict)
+    counts: Mapping[str, SourceCounts] = field(default_factory=dict)
     synthetic_percent: float = 0.0
 
 

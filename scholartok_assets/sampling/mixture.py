@@ -22,7 +22,7 @@ SLACK = 3  # bytes: the most that cutting at a character can lose
 
 
 @dataclass(frozen=True)
-class Mix:
+class MixtureSettings:
     """Every setting that the mixture depends on, besides its samples."""
 
     weights: tuple[tuple[str, str], ...]
@@ -31,12 +31,12 @@ class Mix:
     drop_leaks: bool
 
     @classmethod
-    def of(cls, recipe: Recipe) -> "Mix":
+    def of(cls, recipe: Recipe) -> "MixtureSettings":
         weights = tuple((name, str(weight)) for name, weight in recipe.weights.items())
         return cls(weights, totals(recipe), recipe.on_shortfall == "shrink", recipe.leakage.drop)
 
 
-class Part(Record):
+class SplitCounts(Record):
     """One source's share of one split."""
 
     quota: int
@@ -52,30 +52,30 @@ class Part(Record):
         return self.largest_parent_bytes > parent_cap(self.quota)
 
 
-class Account(Record):
+class SourceCounts(Record):
     """Every scanned row of a source: `scanned` is `used` plus the drops."""
 
     scanned: int
     used: int
     drops: dict[str, int]
     parents_from: dict[str, int]
-    train: Part
-    validation: Part
+    train: SplitCounts
+    validation: SplitCounts
 
-    def part(self, split: Split) -> Part:
+    def of(self, split: Split) -> SplitCounts:
         return self.train if split == "train" else self.validation
 
 
 class Mixture(Record):
-    sources: dict[str, Account]
+    sources: dict[str, SourceCounts]
     checks: dict[str, bool]
 
     def bytes(self, split: Split) -> int:
-        return sum(account.part(split).bytes for account in self.sources.values())
+        return sum(counts.of(split).bytes for counts in self.sources.values())
 
     def digest(self, split: Split) -> str:
         """Of the split's content, whatever settings led to it."""
-        return digest([(name, account.part(split).digest) for name, account in self.sources.items()])
+        return digest([(name, counts.of(split).digest) for name, counts in self.sources.items()])
 
 
 class SpareExhaustedError(Exception):
@@ -136,10 +136,14 @@ def _ways_out(split: Split) -> str:
 
 
 def _fill_split(
-    split: Split, pools: Mapping[str, Sequence[Chunk]], scans: Mapping[str, Scan], mix: Mix, held_out: set[bytes]
+    split: Split,
+    pools: Mapping[str, Sequence[Chunk]],
+    scans: Mapping[str, Scan],
+    settings: MixtureSettings,
+    held_out: set[bytes],
 ) -> tuple[dict[str, list[Chunk]], dict[str, int]]:
-    weights = {name: Fraction(weight) for name, weight in mix.weights}
-    total = mix.totals[split]
+    weights = {name: Fraction(weight) for name, weight in settings.weights}
+    total = settings.totals[split]
     while True:
         shares, taken, picks = quotas(total, weights), set(held_out), {}
         for name, quota in shares.items():
@@ -150,23 +154,23 @@ def _fill_split(
             return picks, shares
         if has_more := [name for name in short if scans[name].stopped == "full"]:
             raise SpareExhaustedError(has_more)
-        if mix.shrink and (empty := [name for name, found in short.items() if not found]):
+        if settings.shrink and (empty := [name for name, found in short.items() if not found]):
             raise InputError("\n".join(_nothing(name, split, scans[name]) for name in empty))
         total = min(total - 1, *(int(found / weights[name]) for name, found in short.items()))
-        if not mix.shrink or not total:
+        if not settings.shrink or not total:
             lines = [_shortfall(name, split, found, shares[name], scans[name]) for name, found in short.items()]
             lines += [_nothing(name, split, scans[name]) for name, found in short.items() if not found]
             raise InputError("\n".join([*lines, _ways_out(split)]))
 
 
-def _part(chunks: Sequence[Chunk], quota: int) -> Part:
+def _counts(chunks: Sequence[Chunk], quota: int) -> SplitCounts:
     by_parent: Counter[str] = Counter()
     content = hashlib.sha256()
     for chunk in chunks:
         by_parent[chunk.parent] += len(chunk.text)
         content.update(f"{len(chunk.parent)}:{chunk.parent}{len(chunk.text)}:".encode())
         content.update(chunk.text)
-    return Part(
+    return SplitCounts(
         quota=quota,
         bytes=by_parent.total(),
         chunks=len(chunks),
@@ -192,7 +196,9 @@ def check_splits(
     }
 
 
-def mix_samples(samples: Mapping[str, Path], mix: Mix, folder: Path, *, can_read_on: bool = True) -> None:
+def mix_samples(
+    samples: Mapping[str, Path], settings: MixtureSettings, folder: Path, *, can_read_on: bool = True
+) -> None:
     """The held-out split is settled first and alone; what it holds then leaves training."""
     scans = {name: read_scan(path) for name, path in samples.items()}
     if not can_read_on:
@@ -202,7 +208,7 @@ def mix_samples(samples: Mapping[str, Path], mix: Mix, folder: Path, *, can_read
     }
     picks: dict[Split, dict[str, list[Chunk]]] = {}
     shares: dict[Split, dict[str, int]] = {}
-    picks["validation"], shares["validation"] = _fill_split("validation", pools["validation"], scans, mix, set())
+    picks["validation"], shares["validation"] = _fill_split("validation", pools["validation"], scans, settings, set())
     write_chunks(folder / "validation.parquet", picks["validation"])
 
     rows = {(name, chunk.row) for name, chunks in picks["validation"].items() for chunk in chunks}
@@ -211,17 +217,17 @@ def mix_samples(samples: Mapping[str, Path], mix: Mix, folder: Path, *, can_read
         chunk.text for name, chunks in pools["validation"].items() for chunk in chunks if (name, chunk.row) in rows
     }
     leaks: set[bytes] = set()
-    if mix.drop_leaks:
+    if settings.drop_leaks:
         from scholartok_assets.sampling.overlap import find_matches  # numba is loaded only on request
 
         spares = [chunk.text for chunks in pools["train"].values() for chunk in chunks]
         matches = find_matches(folder / "validation.parquet", [path / "train.parquet" for path in samples.values()])
         leaks = {spares[index] for match in matches for index in match.training}
-    picks["train"], shares["train"] = _fill_split("train", pools["train"], scans, mix, held_out | leaks)
+    picks["train"], shares["train"] = _fill_split("train", pools["train"], scans, settings, held_out | leaks)
     write_chunks(folder / "train.parquet", picks["train"])
 
     taken = held_out | {chunk.text for chunks in picks["train"].values() for chunk in chunks}
-    accounts = {}
+    sources = {}
     for name, scan in scans.items():
         used = {chunk.row for split in SPLITS for chunk in picks[split][name]}
         unused = {
@@ -234,15 +240,15 @@ def mix_samples(samples: Mapping[str, Path], mix: Mix, folder: Path, *, can_read
             for chunk in pools[split][name]
             if chunk.row not in used
         }
-        accounts[name] = Account(
+        sources[name] = SourceCounts(
             scanned=scan.scanned,
             used=len(used),
             drops=dict(sorted((Counter(scan.drops) + Counter(map(str, unused.values()))).items())),
             parents_from=scan.parents_from,
-            train=_part(picks["train"][name], shares["train"][name]),
-            validation=_part(picks["validation"][name], shares["validation"][name]),
+            train=_counts(picks["train"][name], shares["train"][name]),
+            validation=_counts(picks["validation"][name], shares["validation"][name]),
         )
-    write_json(folder / "mixture.json", Mixture(sources=accounts, checks=check_splits(picks, shares)))
+    write_json(folder / "mixture.json", Mixture(sources=sources, checks=check_splits(picks, shares)))
 
 
 def read_mixture(folder: Path) -> Mixture:

@@ -18,7 +18,7 @@ SPARE_PERCENT = 15  # refills what the mixture drops as duplicates of other sour
 
 
 @dataclass(frozen=True)
-class Order:
+class SampleSettings:
     """Every setting that a sample depends on."""
 
     quotas: dict[Split, int]
@@ -30,7 +30,7 @@ class Order:
     spare_percent: int = SPARE_PERCENT
 
     @classmethod
-    def of(cls, recipe: Recipe, source: str) -> "Order":
+    def of(cls, recipe: Recipe, source: str) -> "SampleSettings":
         return cls(
             {split: quotas(total, recipe.weights)[source] for split, total in totals(recipe).items()},
             recipe.seed,
@@ -59,9 +59,9 @@ class Scan(Record):
 class _Pool:
     """One split's chunks. Bytes past a parent's cap do not fill it; they are held in case parents prove too few."""
 
-    def __init__(self, quota: int, order: Order) -> None:
+    def __init__(self, quota: int, settings: SampleSettings) -> None:
         self.cap = parent_cap(quota)
-        self.target = quota + -(-quota * order.spare_percent // 100)
+        self.target = quota + -(-quota * settings.spare_percent // 100)
         self.chunks: dict[bytes, Chunk] = {}
         self.by_parent: Counter[str] = Counter()
         self.filled = 0
@@ -76,24 +76,24 @@ class _Pool:
         self.by_parent[chunk.parent] += len(chunk.text)
         self.filled += min(held + len(chunk.text), self.cap) - min(held, self.cap)
 
-    def offer(self, document: Document, row: int, order: Order) -> Drop | None:
+    def offer(self, document: Document, row: int, settings: SampleSettings) -> Drop | None:
         if self.full:
             return Drop.QUOTA_FULL
         if self.by_parent[document.parent] >= self.target:
             return Drop.PARENT_FULL
         before = len(self.chunks)
-        salt = f"{order.seed}:{document.parent}"
-        for start, end in spans(len(document.text), order.chunk_characters, order.chunks_per_document, salt):
+        salt = f"{settings.seed}:{document.parent}"
+        for start, end in spans(len(document.text), settings.chunk_characters, settings.chunks_per_document, salt):
             if (text := document.text[start:end].encode()) not in self.chunks:
                 self.add(Chunk(document.parent, document.id, text, row))
         return None if len(self.chunks) > before else Drop.DUPLICATE
 
 
 def sample(
-    items: Iterable[Document | Drop], order: Order, folder: Path, progress: Callable[[int, float], None]
+    items: Iterable[Document | Drop], settings: SampleSettings, folder: Path, progress: Callable[[int, float], None]
 ) -> None:
     """Read until both pools are full. The held-out pool never looks at the training pool, so it ignores its size."""
-    pools = {split: _Pool(order.quotas[split], order) for split in SPLITS}
+    pools = {split: _Pool(settings.quotas[split], settings) for split in SPLITS}
     drops: Counter[str] = Counter()
     parents_from: Counter[str] = Counter()
     scanned = 0
@@ -102,16 +102,16 @@ def sample(
         drop: Drop | None
         if isinstance(item, Drop):
             drop = item
-        elif len(item.text) > order.document_characters:
+        elif len(item.text) > settings.document_characters:
             drop = Drop.TOO_LONG
         else:
             parents_from[item.parent_from] += 1
-            drop = pools[split].offer(item, scanned, order) if (split := split_of(item.parent)) else Drop.EXCLUDED
+            drop = pools[split].offer(item, scanned, settings) if (split := split_of(item.parent)) else Drop.EXCLUDED
         if drop:
             drops[drop] += 1
         share = min(pool.filled / pool.target if pool.target else 1 for pool in pools.values())
         progress(scanned, share)
-        if share >= 1 or scanned >= order.scan_limit:
+        if share >= 1 or scanned >= settings.scan_limit:
             stopped = "full" if share >= 1 else "limit"
             break
     for name, pool in pools.items():

@@ -12,7 +12,7 @@ from string import Formatter
 from typing import Any, NamedTuple
 
 from scholartok_assets.errors import InputError
-from scholartok_assets.recipe.known import Reading
+from scholartok_assets.recipe.known import ReadOptions
 from scholartok_assets.recipe.values import template_fields
 from scholartok_assets.sources.files import File
 from scholartok_assets.sources.readers import read_rows
@@ -85,9 +85,9 @@ def _label(value: object) -> str | None:
 
 
 class _Fields:
-    """Reads the fields that a Reading names, and knows which of them no row has had yet."""
+    """Reads the fields that its options name, and knows which of them no row has had yet."""
 
-    def __init__(self, reading: Reading, *, parents: bool) -> None:
+    def __init__(self, reading: ReadOptions, *, parents: bool) -> None:
         self.reading, self.parents = reading, parents
         self.template = list(Formatter().parse(reading.template or ""))
         named = dict.fromkeys(template_fields(reading.template), "text_template") if reading.template else {}
@@ -157,7 +157,7 @@ class _Fields:
 
 def read_documents(
     file: File,
-    reading: Reading,
+    reading: ReadOptions,
     *,
     seed: int | None = None,
     parents: bool = True,

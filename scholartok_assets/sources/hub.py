@@ -37,7 +37,7 @@ class MissingError(InputError):
     """The revision has no such file or folder."""
 
 
-class Patience:
+class Backoff:
     """Waits between failures, longer each time, and gives up after too many in a row."""
 
     def __init__(self, subject: str) -> None:
@@ -149,18 +149,18 @@ def send(url: str, subject: str, headers: dict[str, str] | None = None) -> httpx
 
 def _pages(path: str, subject: str) -> Iterator[Any]:
     url: str | None = f"{constants.ENDPOINT}/api/datasets/{path}"
-    patience = Patience(subject)
+    backoff = Backoff(subject)
     while url:
         try:
             response = send(url, subject)
             response.read()
             page = response.json()
         except (TransientError, httpx.RequestError) as error:
-            patience.wait(error)
+            backoff.wait(error)
         except ValueError:
             raise ScholartokError(f"{subject}: the answer is not the Hub's. Check HF_ENDPOINT and any proxy.") from None
         else:
-            patience.progressed()
+            backoff.progressed()
             url = response.links.get("next", {}).get("url")
             yield page
 

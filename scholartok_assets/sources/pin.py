@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from scholartok_assets.recipe.known import Reading, reading_for
+from scholartok_assets.recipe.known import ReadOptions, read_options
 from scholartok_assets.recipe.patterns import expand_ranges, is_glob
 from scholartok_assets.recipe.schema import Source
 from scholartok_assets.sources.files import File, choose, format_by_name
@@ -21,7 +21,7 @@ class Pin:
     revision: str  # a commit, or for local files their fingerprint
     fingerprint: str  # of the files' names and content: a commit that touches none of them leaves it unchanged
     files: tuple[File, ...]
-    reading: Reading
+    reading: ReadOptions
 
 
 class Listing(Record):
@@ -78,7 +78,7 @@ def pin(source: Source, store: Store | None, locate: Callable[[str], Path] = Pat
     else:
         files = installed_files(store)
     fingerprint = digest([(file.name, file.size, file.digest) for file in files])[:40]
-    reading = reading_for(source)
+    reading = read_options(source)
     if reading.format != "text" and all(format_by_name(file.name) == reading.format for file in files):
         reading = replace(reading, format=None)  # stating what the names already say is no reason to sample again
     return Pin(commit or fingerprint, fingerprint, tuple(files), reading)

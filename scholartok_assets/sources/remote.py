@@ -9,7 +9,7 @@ from typing import Any
 import httpx
 
 from scholartok_assets.errors import InputError, ScholartokError
-from scholartok_assets.sources.hub import Patience, TransientError, send
+from scholartok_assets.sources.hub import Backoff, TransientError, send
 
 # A stream is fetched in windows that grow with what has been read, so at most a quarter of them is left unused.
 FIRST_WINDOW = 64 << 10
@@ -27,7 +27,7 @@ class RemoteFile(io.RawIOBase):
         self._response: httpx.Response | None = None
         self._blocks: Iterator[bytes] = iter(())
         self._block = memoryview(b"")
-        self._patience = Patience(label)
+        self._backoff = Backoff(label)
 
     def readable(self) -> bool:
         return True
@@ -53,12 +53,12 @@ class RemoteFile(io.RawIOBase):
             try:
                 if block := next(self._blocks, b""):
                     self._block = memoryview(block)
-                    self._patience.progressed()
+                    self._backoff.progressed()
                 else:
                     self._request(len(buffer))
             except (TransientError, httpx.RequestError) as error:
                 self._hang_up()
-                self._patience.wait(error)
+                self._backoff.wait(error)
         count = min(len(buffer), len(self._block))
         memoryview(buffer).cast("B")[:count] = self._block[:count]
         self._block, self._position = self._block[count:], self._position + count

@@ -5,7 +5,7 @@ from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from scholartok_assets.errors import ScholartokError
-from scholartok_assets.recipe.known import Reading
+from scholartok_assets.recipe.known import ReadOptions
 from scholartok_assets.sources.documents import Document, Drop, read_documents
 from scholartok_assets.sources.files import File
 from scholartok_assets.sources.pin import Pin
@@ -19,7 +19,7 @@ TURN_CHARACTERS = 128 << 10
 Lane = Generator[list[Document | Drop]]
 
 
-def _lane(files: Sequence[File], reading: Reading, seed: int) -> Lane:
+def _lane(files: Sequence[File], reading: ReadOptions, seed: int) -> Lane:
     turn: list[Document | Drop] = []
     characters = 0
     for file in files:

@@ -109,7 +109,7 @@ def log_release(tracker: Tracker, runs: Runs, build: Build, published: Published
         "decision_holds_percent": selection.decision_holds_percent,
         "comparisons": _by_pair([*selection.comparisons, *selection.others]),
         "synthetic_percent": findings.synthetic_percent,
-        "sources": findings.accounts,
+        "sources": findings.counts,
         "drift": published.drift,
         "leakage": leakage and {
             **dict(leakage),

@@ -10,7 +10,7 @@ from tokenizers import Tokenizer
 
 from scholartok_assets import Release, build_definitions, load_recipe
 from scholartok_assets.corpus import layout
-from scholartok_assets.corpus.plan import subsets_of
+from scholartok_assets.corpus.plan import input_files
 from scholartok_assets.corpus.run import begin, finish
 from scholartok_assets.defs import corpus_asset
 from scholartok_assets.errors import InputError
@@ -83,7 +83,7 @@ def test_a_budget_does_not_favour_short_documents_where_each_is_a_file(tmp_path,
     (tmp_path / "notes").mkdir()
     for number in range(400):
         (tmp_path / f"notes/{number}.txt").write_text("1" * (50 if number % 4 else 1000))
-    subsets = subsets_of({"notes": pin(Source(name="notes", path=str(tmp_path / "notes")), None)})
+    subsets = input_files({"notes": pin(Source(name="notes", path=str(tmp_path / "notes")), None)})
     plan = plan.model_copy(update={"subsets": subsets, "budgets": {"notes": 20_000}, "by_parent": False})
     begin(tmp_path / "out", plan, tokenizers)
     kept = [tally.num_tokens for tally in finish(tmp_path / "out", 1).subsets.values() if tally.num_samples]
@@ -117,7 +117,7 @@ def test_mending_a_file_keeps_the_work_on_the_others_though_the_folder_is_new(tm
 
 
 def test_a_run_that_fans_out_does_so_again_for_what_is_still_due_and_assembles_when_nothing_is(tmp_path, monkeypatch):
-    recipe, honest = load_recipe(write_recipe(tmp_path, corpus={})), corpus_asset.encode_subsets
+    recipe, honest = load_recipe(write_recipe(tmp_path, corpus={})), corpus_asset.encode_files
     job = build_definitions(recipe, tmp_path / "home").resolve_job_def("small_corpus")
 
     def steps():
@@ -129,7 +129,7 @@ def test_a_run_that_fans_out_does_so_again_for_what_is_still_due_and_assembles_w
         scratch.distrust.touch()
 
     with monkeypatch.context() as patch:
-        patch.setattr(corpus_asset, "encode_subsets", distrusting)
+        patch.setattr(corpus_asset, "encode_files", distrusting)
         patch.setattr(corpus_asset, "finish", lambda *_: 1 / 0)
         assert [step for step in steps() if "encode" in step] == ["encode[0]", "encode[1]", "encode_more[0]"]
     assert "assemble" in steps()

@@ -158,7 +158,7 @@ def test_a_wrong_field_can_be_corrected_and_other_folders_are_left_alone(tokeniz
 
 def test_a_task_that_outlives_the_run_changes_nothing(tokenize):
     before = tree(out := tokenize())
-    encode.encode_subset(Scratch(out), 0, float("inf"))
+    encode.encode_file(Scratch(out), 0, float("inf"))
     assert tree(out) == before
 
 

@@ -11,7 +11,7 @@ from isal.igzip_lib import IsalError
 from pyarrow import ArrowInvalid
 
 from scholartok_assets.errors import InputError
-from scholartok_assets.recipe.known import Reading
+from scholartok_assets.recipe.known import ReadOptions
 from scholartok_assets.sources.files import COMPRESSED, File, format_by_name
 from scholartok_assets.sources.readers.columnar import arrow_rows, parquet_rows
 from scholartok_assets.sources.readers.delimited import delimited_rows
@@ -27,7 +27,9 @@ _OTHER_FILES = {
 }
 
 
-def _rows(file: File, raw: io.RawIOBase, reading: Reading, columns: Sequence[str], seed: int | None) -> Iterator[Row]:
+def _rows(
+    file: File, raw: io.RawIOBase, reading: ReadOptions, columns: Sequence[str], seed: int | None
+) -> Iterator[Row]:
     kind = reading.format or format_by_name(file.name)
     if not file.size and (kind in ("parquet", "arrow") or COMPRESSED.search(file.name)):
         raise FormatError("the file is empty (0 bytes). Download or write it again, or remove it")
@@ -74,7 +76,7 @@ def _rows(file: File, raw: io.RawIOBase, reading: Reading, columns: Sequence[str
 
 
 def read_rows(
-    file: File, raw: io.RawIOBase, reading: Reading, columns: Sequence[str], seed: int | None
+    file: File, raw: io.RawIOBase, reading: ReadOptions, columns: Sequence[str], seed: int | None
 ) -> Iterator[Row]:
     """The file's rows, with at least those of `columns` that it has. A seed shuffles its row groups, if it has any."""
     count = 0
