@@ -22,7 +22,6 @@ def scholartok(*, superword: bool = False) -> Job:
     import scholartok_assets.training.superword
     import scholartok_assets.training.words  # noqa: F401  loaded here, like the peers' libraries
     from scholartok_assets.recipe.schema import Challenger, Trainer
-    from scholartok_assets.store import Store
     from scholartok_assets.training.bytelevel import Digits
     from scholartok_assets.training.fit import TrainingText, cut_to_size, fit, fit_challenger
 

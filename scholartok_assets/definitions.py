@@ -2,7 +2,7 @@
 
 import os
 
-from scholartok_assets.defs.factory import RECIPES, build_definitions
+from scholartok_assets.defs.factory import RECIPES, own_deployment
 from scholartok_assets.recipe.load import SHIPPED
 
-defs = build_definitions(os.environ[RECIPES].split(os.pathsep) if os.environ.get(RECIPES) else SHIPPED)
+defs = own_deployment(os.environ[RECIPES].split(os.pathsep) if os.environ.get(RECIPES) else SHIPPED)

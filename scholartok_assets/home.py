@@ -9,7 +9,7 @@ from typing import Literal
 
 from scholartok_assets.errors import InputError
 
-DEFAULT_PORTS = {"dagster": 3000, "mlflow": 5000}
+DEFAULT_PORTS = {"dagster": 3000, "mlflow": 5000, "reports": 3001}
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,11 @@ class Home:
     def mlflow(self) -> Path:
         return self.root / "mlflow"
 
+    @property
+    def unsent(self) -> Path:
+        """What MLflow could not be told, until it can."""
+        return self.root / "state" / ".unsent"
+
     @staticmethod
     def sqlite_uri(path: Path) -> str:
         return "sqlite:///" + str(path).replace("%", "%25").replace("?", "%3F")
@@ -61,17 +66,20 @@ class Home:
         """Where `scholartok ui` last served, for the links that runs record."""
         return self.root / "state" / ".ports.json"
 
-    def address(self, service: Literal["dagster", "mlflow"]) -> str:
+    def address(self, service: Literal["dagster", "mlflow", "reports"]) -> str:
         if service == "mlflow" and self.tracking_uri.startswith("http"):
             return re.sub(r"://[^/]*@", "://", self.tracking_uri).rstrip("/")
-        ports = json.loads(self.ports.read_bytes()) if self.ports.exists() else DEFAULT_PORTS
-        return f"http://127.0.0.1:{ports[service]}"
+        return f"http://127.0.0.1:{self.port(service)}"
+
+    def port(self, service: str) -> int:
+        saved: dict[str, int] = json.loads(self.ports.read_bytes()) if self.ports.exists() else {}
+        return (DEFAULT_PORTS | saved)[service]
 
     def releases(self, recipe_id: str) -> Path:
         return self.root / "releases" / recipe_id
 
-    def corpus(self, recipe_id: str, version: str) -> Path:
-        return self.root / "corpora" / recipe_id / version
+    def corpora(self, recipe_id: str) -> Path:
+        return self.root / "corpora" / recipe_id
 
     def state(self, recipe_id: str) -> Path:
         """What is true of this home alone, and so stays out of releases: local paths, the last refresh."""

@@ -11,9 +11,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 FORMAT_VERSION = 1
 
@@ -28,6 +28,12 @@ class Versioned(Record):
     """A file that users keep. Later releases must read every earlier version."""
 
     format_version: int = FORMAT_VERSION
+
+
+class Summary(Record):
+    """A record of the other files in its folder."""
+
+    folder: Path = Field(default=Path(), exclude=True)
 
 
 R = TypeVar("R", bound=BaseModel)
@@ -60,6 +66,12 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def point(link: Path, target: Path) -> None:
+    """Make or move a link to a folder beside it."""
+    with replacing(link) as partial:
+        partial.symlink_to(target.name)
 
 
 def write_json(path: Path, value: object, *, indent: int | None = 2) -> None:
@@ -100,41 +112,42 @@ def make_folder(folder: Path, fill: Callable[[Path], object], locks: Path) -> bo
     return True
 
 
-@dataclass(frozen=True)
-class Step:
-    """A kind of result. Raise `version` when the same inputs would give other files."""
+class Content(NamedTuple):
+    """Where a result is, and what it is."""
 
-    name: str
-    version: int
-
-
-@dataclass(frozen=True)
-class Result:
     folder: Path
-    reused: bool
+    digest: str
+    label: str | None = None  # a revision or a version, where people know the content by one
+    reused: bool = False
 
     @property
-    def key(self) -> str:
-        return self.folder.name.rpartition("-")[2]
+    def version(self) -> str:
+        return self.label or self.digest[:20]
 
 
+def load_result(kind: type[R]) -> Callable[[Path], R]:
+    def load(folder: Path) -> R:
+        record = kind.model_validate(read_json(folder / "result.json"))
+        return record.model_copy(update={"folder": folder}) if isinstance(record, Summary) else record
+
+    return load
+
+
+@dataclass(frozen=True)
 class Store:
-    def __init__(self, root: Path) -> None:
-        self.root = root
-        self.used: set[str] = set()
+    root: Path
 
-    def folder(self, step: Step, inputs: object) -> Path:
-        return self.root / f"{step.name}-{digest(step, inputs)[:20]}"
+    def keep(self, name: str, key: object, fill: Callable[[Path], Record]) -> Content:
+        """The result for this key. If there is none yet, `fill` writes its files and returns its record."""
 
-    def result(self, step: Step, inputs: object, fill: Callable[[Path], object]) -> Result:
-        folder = self.folder(step, inputs)
-        made = make_folder(folder, fill, self.root / ".locks")
-        self.used.add(folder.name)
-        return Result(folder, reused=not made)
+        def fill_and_seal(folder: Path) -> None:
+            (folder / "result.json").write_text(json.dumps(fill(folder), default=_plain))
+            files = [(path.name, file_digest(path)) for path in sorted(folder.iterdir())]
+            (folder / "digest").write_text(digest(files))
 
-    def record(self, step: Step, inputs: object, kind: type[R], compute: Callable[[], R]) -> R:
-        result = self.result(step, inputs, lambda folder: write_json(folder / "record.json", compute()))
-        return kind.model_validate_json((result.folder / "record.json").read_bytes())
+        folder = self.root / f"{name}-{digest(key)[:20]}"
+        made = make_folder(folder, fill_and_seal, self.root / ".locks")
+        return Content(folder, (folder / "digest").read_text(), reused=not made)
 
     def recall(self, *topic: object) -> Any:
         """A remembered hint, or None. Unlike results, hints are overwritten."""

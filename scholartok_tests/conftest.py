@@ -12,6 +12,7 @@ from scholartok_tests.support.text import write_recipe
 
 for name in (
     "DAGSTER_HOME",
+    "MLFLOW_EXPERIMENT_NAME",
     "MLFLOW_TRACKING_URI",
     "SCHOLARTOK_HOME",
     "SCHOLARTOK_BROKER",
@@ -51,9 +52,7 @@ def small(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def release(small):
-    from scholartok_assets.pipeline.publish import publish
-
-    return publish(small).folder
+    return small["release"].folder
 
 
 @pytest.fixture

@@ -6,7 +6,6 @@ import typer
 
 from scholartok_assets.cli.common import HomeOption, RecipeArgument, say, table
 from scholartok_assets.errors import InputError
-from scholartok_assets.home import Home
 from scholartok_assets.text import size
 
 if TYPE_CHECKING:
@@ -86,15 +85,13 @@ def check(
         )
         say(f"Corpus: {budget}, as {', '.join(output.label for output in loaded.corpus.outputs)}.")
     if sources:
-        from scholartok_assets.pipeline.build import Build
-        from scholartok_assets.pipeline.corpus import check_corpus
-        from scholartok_assets.pipeline.data import for_each_source
+        from scholartok_assets.pipeline.preflight import check_before_download
+        from scholartok_assets.sources.parallel import for_each_source
 
-        Build(loaded, Home.find(home)).check_before_download()
-        check_corpus(loaded)
-        tried = dict(for_each_source(training, lambda name: _try_source(loaded, name)))
+        check_before_download(loaded, with_corpus=True)
+        tried = for_each_source(training, lambda name: _try_source(loaded, name))
         table(
             ("Source", "Files", "Usable rows", "Parent from", "First parent", "First text"),
-            map(tried.__getitem__, training),
+            tried.values(),
             left=6,
         )

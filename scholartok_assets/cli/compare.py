@@ -45,9 +45,10 @@ def compare(
     from scholartok_assets.cli.inputs import pin_all, sources_from
     from scholartok_assets.cli.summary import show_measures
     from scholartok_assets.pipeline.compare import compare as compare_on
+    from scholartok_assets.recipe.tokenizer_names import short_names
     from scholartok_assets.recipe.values import byte_count
     from scholartok_assets.report.page import render
-    from scholartok_assets.sources.tokenizer_files import find_tokenizer, short_names
+    from scholartok_assets.sources.tokenizer_files import find_tokenizer
     from scholartok_assets.store import digest
 
     try:

@@ -12,10 +12,9 @@ def refresh(recipe: RecipeArgument, home: HomeOption = None) -> None:
     upstream = look_upstream(loaded, place)
     say(str(upstream))
     if upstream.changed:
-        from scholartok_assets.cli.summary import show_release
-        from scholartok_assets.defs.launch import materialize
+        from scholartok_assets.cli.summary import show_outcome
+        from scholartok_assets.defs.launch import launch
 
-        outcome = materialize(loaded, place, refresh=True, revisions=upstream.revisions)
-        show_release(outcome.release, outcome.mlflow_url, outcome.drift)
+        show_outcome(launch(loaded, place, "release", refresh=True, revisions=upstream.revisions))
     if upstream.failures:
         raise combine(upstream.failures)

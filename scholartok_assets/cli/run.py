@@ -20,7 +20,7 @@ def run(
         typer.Option(
             "--set",
             metavar="KEY=VALUE",
-            help="Replace a recipe key; KEY=A,B sweeps. Moves neither `current` nor `latest`.",
+            help="Replace a recipe key; KEY=A,B sweeps. This is an experiment, which moves no link.",
         ),
     ] = None,
     cluster: Annotated[
@@ -32,7 +32,9 @@ def run(
     from scholartok_assets.recipe.overrides import grid, with_overrides
 
     place, loaded = Home.find(home), load_recipe(recipe)
-    variants = [(with_overrides(loaded, overrides), overrides) for overrides in grid(settings or [])]
+    variants = grid(settings or [])
+    for overrides in variants:
+        with_overrides(loaded, overrides)  # every mistake is found before anything runs
     if promote and len(variants) > 1:
         raise InputError(
             "--promote needs one result, and this sweep makes several. Use `scholartok promote` afterwards."
@@ -47,20 +49,20 @@ def run(
 
     with tracking(place):
         from scholartok_assets.cli.corpus_summary import show_corpus
-        from scholartok_assets.cli.summary import show_release
+        from scholartok_assets.cli.promote import adopt
+        from scholartok_assets.cli.summary import show_outcome
         from scholartok_assets.cli.sweep import sweep
         from scholartok_assets.corpus.run import read_corpus
-        from scholartok_assets.defs.launch import materialize, materialize_on_cluster
-        from scholartok_assets.release.links import point
+        from scholartok_assets.defs.launch import launch, launch_on_cluster
 
         if len(variants) > 1:
-            sweep(variants, place)
+            sweep(loaded, variants, place)
             return
-        ((variant, overrides),) = variants
-        log.info("Running %s", variant.id)
-        outcome = materialize(variant, place, with_corpus=not (overrides or cluster), overrides=overrides)
+        log.info("Running %s", loaded.id)
+        job = "experiment" if settings else "corpus" if loaded.corpus and not cluster else "release"
+        outcome = launch(loaded, place, job, overrides=variants[0])
+    show_outcome(outcome, with_standing=not promote)
     if promote:
-        point("current", outcome.release)
-    show_release(outcome.release, outcome.mlflow_url, None if promote else outcome.drift)
-    if corpus := materialize_on_cluster(outcome.release, place) if cluster else outcome.corpus:
+        adopt(outcome.release.folder)
+    if corpus := launch_on_cluster(loaded, place) if cluster else outcome.corpus:
         show_corpus(corpus, read_corpus(corpus))

@@ -1,4 +1,4 @@
-"""Starting and ending the two web servers of `scholartok ui`."""
+"""Starting and ending the web servers of `scholartok ui`."""
 
 import logging
 import os
@@ -7,21 +7,23 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import httpx
 
 from scholartok_assets.cli.common import say
+from scholartok_assets.cli.report_server import serving_reports
 from scholartok_assets.defs.factory import RECIPES, build_definitions
 from scholartok_assets.defs.instance import instance_folder
-from scholartok_assets.defs.names import Names
+from scholartok_assets.defs.names import Names, landing_url
 from scholartok_assets.errors import InputError, ScholartokError
 from scholartok_assets.home import Home
 from scholartok_assets.recipe.schema import Recipe
 from scholartok_assets.store import write_json
-from scholartok_assets.tracking.tracker import Tracker
+from scholartok_assets.tracking.records import experiment_name
+from scholartok_assets.tracking.tracker import Tracker, table_url
 
 log = logging.getLogger("scholartok")
 HOST = "127.0.0.1"
@@ -76,6 +78,31 @@ def _answers(url: str) -> bool:
     return False
 
 
+def _mlflow_arguments(home: Home, port: int) -> list[str]:
+    store = ["--backend-store-uri", home.tracking_uri, "--default-artifact-root", (home.mlflow / "artifacts").as_uri()]
+    return ["mlflow", "server", *store, "--host", HOST, "--port", str(port), "--workers", "1", "--no-serve-artifacts"]
+
+
+def _tables_of_runs(recipes: Iterable[Recipe], tracker: Tracker) -> list[str]:
+    """This also creates MLflow's store, under the lock that runs use. Dagster is served whether or not that works."""
+    try:
+        names = dict.fromkeys(map(experiment_name, recipes))
+        return [table_url(tracker.home, tracker.experiment(name)) for name in names]
+    except ScholartokError as error:
+        log.warning("Warning: %s Runs go on without it, and are recorded once it works.", error)
+        return []
+    finally:
+        tracker.close()
+
+
+def _say_links(recipes: Iterable[Recipe], home: Home, tables: Iterable[str]) -> None:
+    for recipe in recipes:
+        say(f"Dagster  {landing_url(Names(recipe), home)}")
+    for url in tables:
+        say(f"MLflow   {url}")
+    log.info('Click "Materialize all" in Dagster. Ctrl-C ends the servers.')
+
+
 def serve(recipes: Mapping[Path, Recipe], home: Home, ports: Mapping[str, int]) -> None:
     build_definitions(recipes.values(), home.root)
     own_mlflow = not home.tracking_uri.startswith("http")
@@ -85,11 +112,10 @@ def serve(recipes: Mapping[Path, Recipe], home: Home, ports: Mapping[str, int]) 
         signal.signal(ending, signal.default_int_handler)
     logs = home.root / "state" / ".ui"
     logs.mkdir(parents=True, exist_ok=True)
-    write_json(home.ports, ports)
     (logs / "workspace.yaml").write_text(_WORKSPACE)
     with suppress(KeyboardInterrupt), ExitStack() as stack:
-        tracker = Tracker(home)  # it creates MLflow's store, under the lock that runs use
-        stack.callback(tracker.close)
+        write_json(home.ports, {**ports, "reports": stack.enter_context(serving_reports(home, HOST, ports.values()))})
+        stack.callback((tracker := Tracker(home)).close)
         environment = {
             "DAGSTER_HOME": str(instance_folder(home)),
             "SCHOLARTOK_HOME": str(home.root),
@@ -98,34 +124,12 @@ def serve(recipes: Mapping[Path, Recipe], home: Home, ports: Mapping[str, int]) 
         arguments = ["dagster", "dev", "-w", "workspace.yaml", "--host", HOST, "--port", str(ports["dagster"])]
         servers = {"dagster": stack.enter_context(_server(arguments, environment, logs / "dagster.log"))}
         waiting = [f"{home.address('dagster')}/server_info"]
-        tracker.call("ready")
-        tracker.close()
-        if own_mlflow:
-            arguments = [
-                "mlflow",
-                "server",
-                "--backend-store-uri",
-                home.tracking_uri,
-                "--host",
-                HOST,
-                "--port",
-                str(ports["mlflow"]),
-            ]
-            arguments += [
-                "--workers",
-                "1",
-                "--no-serve-artifacts",
-                "--default-artifact-root",
-                (home.mlflow / "artifacts").as_uri(),
-            ]
+        if (tables := _tables_of_runs(recipes.values(), tracker)) and own_mlflow:
+            arguments = _mlflow_arguments(home, ports["mlflow"])
             servers["mlflow"] = stack.enter_context(_server(arguments, _LEAN_MLFLOW, logs / "mlflow.log"))
             waiting.append(f"{home.address('mlflow')}/health")
         while not (ended := [name for name, process in servers.items() if process.poll() is not None]):
             if waiting and not (waiting := [url for url in waiting if not _answers(url)]):
-                for recipe in recipes.values():
-                    job = Names(recipe).of("corpus" if recipe.corpus else "release")
-                    say(f"Dagster  {home.address('dagster')}/locations/scholartok/jobs/{job}")
-                say(f"MLflow   {home.address('mlflow')}")
-                log.info('Click "Materialize all" in Dagster. Ctrl-C ends both.')
+                _say_links(recipes.values(), home, tables)
             time.sleep(0.3)
         raise ScholartokError(f"The {ended[0]} server ended. Its log says why: {logs / ended[0]}.log")

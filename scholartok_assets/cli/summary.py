@@ -1,22 +1,18 @@
 """What is printed of a release or a comparison."""
 
-import shlex
 from collections.abc import Mapping, Sequence
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 from scholartok_assets.cli.common import say, table
-from scholartok_assets.evaluation.drift import Drift
 from scholartok_assets.evaluation.intervals import Comparison
-from scholartok_assets.evaluation.metrics import Evaluation, Measures
-from scholartok_assets.evaluation.selection import Selection
+from scholartok_assets.evaluation.metrics import Measures
+from scholartok_assets.release.ledger import StoredRelease
+from scholartok_assets.release.promote import standing
 from scholartok_assets.report.page import saving_text
 from scholartok_assets.store import read_json
 
-
-def read_results(release: Path) -> tuple[Evaluation, Selection]:
-    return Evaluation.model_validate(read_json(release / "evaluation.json")), Selection.model_validate(
-        read_json(release / "selection.json")
-    )
+if TYPE_CHECKING:
+    from scholartok_assets.defs.launch import Outcome
 
 
 def show_measures(
@@ -32,8 +28,8 @@ def show_measures(
     table(("Tokenizer", "", "Entries", "Tokens", "Bytes/token", "Saves (95% interval)"), rows, left=2)
 
 
-def show_release(release: Path, mlflow_url: str, drift: Drift | None) -> None:
-    evaluation, selection = read_results(release)
+def show_outcome(outcome: "Outcome", *, with_standing: bool = True) -> None:
+    release, evaluation, selection = outcome.release.folder, outcome.release.evaluation, outcome.release.selection
     say(f"\n{selection.reason}")
     notes = dict.fromkeys(evaluation.baselines, "baseline") | {selection.selected: "selected"}
     show_measures(evaluation.candidates | evaluation.baselines, selection.comparisons + selection.others, notes)
@@ -48,14 +44,19 @@ def show_release(release: Path, mlflow_url: str, drift: Drift | None) -> None:
     say(f"Release  {release}")
     if (release / "report.html").exists():
         say(f"Report   {release / 'report.html'}")
-    say(f"MLflow   {mlflow_url} (while `scholartok ui` runs)")
-    if drift:
-        say(f"\n{drift.verdict}")
+    if outcome.mlflow_url:
+        say(f"MLflow   {outcome.mlflow_url} (while `scholartok ui` runs)")
+    if with_standing:
+        _show_standing(outcome.release)
+
+
+def _show_standing(release: StoredRelease) -> None:
+    ledger, current = release.ledger, release.folder.with_name("current")
+    if drift := ledger.drift:
+        say(f"\n{'Warning: ' * drift.is_warning}{drift.verdict}")
         rows = [(name, c.frozen_tokens, c.new_tokens, f"{c.saving_percent:.2f}%") for name, c in drift.sources.items()]
         table(("Source", "Frozen tokens", "New tokens", "New saves"), rows)
-        say(
-            f"`current` is still {drift.frozen_version}. To adopt this release: "
-            f"scholartok promote {shlex.quote(str(release))}"
-        )
-    elif release.with_name("current").resolve() == release:
-        say(f"Frozen   {release.with_name('current')}")
+    if is_current := current.resolve() == release.folder:
+        say(f"Frozen   {current}")
+    if ledger.newer_pins or not is_current:
+        say("Warning: " * bool(ledger.newer_pins) + standing(release))

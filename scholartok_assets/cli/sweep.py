@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from scholartok_assets.cli.common import say, table
-from scholartok_assets.cli.summary import read_results
-from scholartok_assets.defs.launch import materialize
+from scholartok_assets.defs.launch import launch
 from scholartok_assets.errors import ScholartokError, combine
 from scholartok_assets.home import Home
 from scholartok_assets.recipe.overrides import describe_overrides
@@ -15,29 +14,25 @@ from scholartok_assets.recipe.schema import Recipe
 log = logging.getLogger("scholartok")
 
 
-def sweep(variants: Sequence[tuple[Recipe, dict[str, Any]]], home: Home) -> None:
+def sweep(recipe: Recipe, variants: Sequence[dict[str, Any]], home: Home) -> None:
     """A variant that fails stops no other."""
-    rows: dict[str, tuple[object, ...]] = {
-        describe_overrides(overrides): ("failed", "", "", "") for _, overrides in variants
-    }
-    failures = []
-    # The largest vocabulary goes first, because its fit serves the smaller ones.
-    for variant, overrides in sorted(variants, key=lambda pair: -max(pair[0].vocab_sizes)):
+    rows: list[tuple[object, ...]] = []
+    failures, url = [], None
+    for overrides in variants:
         name = describe_overrides(overrides)
-        log.info("Running %s with %s", variant.id, name)
+        log.info("Running %s with %s", recipe.id, name)
         try:
-            release = materialize(variant, home, overrides=overrides).release
+            outcome = launch(recipe, home, "experiment", overrides=overrides)
         except ScholartokError as error:
             failures.append(type(error)(f"With {name}: {error}"))
+            rows.append((name, "failed", "", "", ""))
             continue
-        evaluation, selection = read_results(release)
-        chosen = evaluation.candidates[selection.selected]
-        rows[name] = (release.name, selection.selected, chosen.tokens, f"{chosen.bytes_per_token:.3f}")
-    table(
-        ("Variant", "Release", "Selected", "Tokens", "Bytes/token"),
-        [(name, *row) for name, row in rows.items()],
-        left=3,
-    )
-    say(f"Releases are in {home.releases(variants[0][0].id)}. Compare them in MLflow with `scholartok ui`.")
+        release, url = outcome.release, outcome.mlflow_url
+        chosen = release.evaluation.candidates[release.selection.selected]
+        rows.append((name, release.version, release.selection.selected, chosen.tokens, f"{chosen.bytes_per_token:.3f}"))
+    table(("Variant", "Release", "Selected", "Tokens", "Bytes/token"), rows, left=3)
+    say(f"Releases {home.releases(recipe.id)}")
+    if url:
+        say(f"MLflow   {url} (while `scholartok ui` runs)")
     if failures:
         raise combine(failures)

@@ -57,7 +57,8 @@ def tokenize(
     from scholartok_assets.corpus.scratch import Scratch
     from scholartok_assets.corpus.workers import limit_threads
     from scholartok_assets.recipe.load import validate_corpus
-    from scholartok_assets.sources.tokenizer_files import find_tokenizer, short_names
+    from scholartok_assets.recipe.tokenizer_names import short_names
+    from scholartok_assets.sources.tokenizer_files import find_tokenizer
     from scholartok_assets.store import Store, cores, locked
     from scholartok_assets.text import slugs
 

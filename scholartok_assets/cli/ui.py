@@ -14,7 +14,7 @@ def ui(
     mlflow_port: Annotated[int, typer.Option(min=1, max=65535, help="MLflow's port.")] = DEFAULT_PORTS["mlflow"],
     home: HomeOption = None,
 ) -> None:
-    """Serve Dagster, with its daemon, and MLflow over one home. Ctrl-C ends both."""
+    """Serve Dagster, with its daemon, MLflow and the reports of one home. Ctrl-C ends them."""
     from scholartok_assets.recipe.load import find_recipe, load_recipe
 
     paths = [find_recipe(recipe) for recipe in recipes or ["demo"]]

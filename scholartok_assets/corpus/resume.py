@@ -50,7 +50,7 @@ def _unchanged(old: Plan, new: Plan) -> Iterator[InputFile]:
 def inherit(scratch: Scratch, relative: Scratch) -> None:
     """Link to the parts that another unfinished corpus has made of the same files, with the same settings.
 
-    A recipe's corpus is named after its release, so mending one bad file moves it to a new folder.
+    A recipe's corpus is named after its plan, so mending one bad file moves it to a new folder.
     """
     if relative == scratch or not relative.begun or relative.plan.settings_key != scratch.plan.settings_key:
         return

@@ -2,16 +2,19 @@
 
 import os
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
 import dagster as dg
 
-from scholartok_assets.defs import data_assets, release_assets, tokenizer_assets
+from scholartok_assets.defs.assets import stages
 from scholartok_assets.defs.cluster import BROKER, celery_executor
-from scholartok_assets.defs.corpus_asset import FAN_OUT, corpus
+from scholartok_assets.defs.current import current_asset, promote_job
+from scholartok_assets.defs.experiment import experiment_asset, experiment_job
+from scholartok_assets.defs.fan_out import FAN_OUT, corpus_in_steps
 from scholartok_assets.defs.names import Names
+from scholartok_assets.defs.resources import resources
 from scholartok_assets.defs.schedule import refresh_schedule
-from scholartok_assets.defs.session import session_resource
 from scholartok_assets.errors import InputError
 from scholartok_assets.home import Home
 from scholartok_assets.recipe.load import load_recipe
@@ -19,42 +22,27 @@ from scholartok_assets.recipe.schema import Recipe
 
 RECIPES = "SCHOLARTOK_RECIPES"
 
-_STEPS = (
-    data_assets.samples,
-    data_assets.mixture,
-    tokenizer_assets.fit,
-    tokenizer_assets.vocabularies,
-    tokenizer_assets.metrics,
-    release_assets.decision,
-    release_assets.release,
-)
-
 
 def _definitions(names: Names, home: Home) -> dg.Definitions:
-    def job(word: str, assets: list[dg.AssetsDefinition], description: str):  # type: ignore[no-untyped-def]  # its type is private
-        return dg.define_asset_job(names.of(word), assets, description=description, executor_def=dg.in_process_executor)
-
-    recipe, assets = names.recipe, [make(names) for make in _STEPS]
-    resources: dict[str, object] = {names.of("run"): session_resource(recipe, home)}
-    jobs = [job("release", assets, "From the sources to a release.")]
-    if recipe.corpus:
-        assets = [*assets, corpus(names, recipe.corpus)]
-        resources[names.of("steps")] = dg.FilesystemIOManager(base_dir=str(home.state(recipe.id) / "steps"))
-        jobs.append(job("corpus", assets, "From the sources to a release, and on to the corpus."))
-        if os.environ.get(BROKER):
-            words = "The corpus, with a Celery task for each input file."
-            jobs.append(
-                dg.define_asset_job(
-                    names.of("cluster"),
-                    assets[-1:],
-                    description=words,
-                    executor_def=celery_executor(),
-                    tags={FAN_OUT: "true"},
-                )
-            )
-    schedule = refresh_schedule(names, home, jobs[0])
+    # The default executor starts a process for every step, which takes longer than the steps do.
+    job = partial(dg.define_asset_job, executor_def=dg.in_process_executor)
+    assets, shared = stages(names), resources(names, home)
+    to_release = [own for word, own in assets.items() if word != "corpus"]
+    jobs = [job(names.of("release"), to_release, description="From the sources to a release.")]
+    if names.recipe.corpus and os.environ.get(BROKER):
+        assets["corpus"] = corpus_in_steps(names)
+        shared[names.of("steps")] = dg.FilesystemIOManager(base_dir=str(home.state(names.recipe.id) / "steps"))
+        on_workers = partial(job, executor_def=celery_executor(), tags={FAN_OUT: "true"})
+        words = "The whole graph on the Celery workers, with a task for each input file of the corpus."
+        jobs.append(on_workers(names.of("cluster"), [*assets.values()], description=words))
+    if names.recipe.corpus:
+        words = "From the sources to a release, and on to the corpus."
+        jobs.append(job(names.of("corpus"), [*assets.values()], description=words))
     return dg.Definitions(
-        [*data_assets.source_specs(names), *assets], schedules=[schedule], jobs=jobs, resources=resources
+        [*assets.values(), current_asset(names, home), experiment_asset(names)],
+        schedules=[refresh_schedule(names, home, jobs[0])],
+        jobs=[*jobs, experiment_job(names), promote_job(names, home)],
+        resources=shared,
     )
 
 
@@ -68,7 +56,9 @@ def build_definitions(
         raise InputError(
             f"Two of these recipes have the same id: {', '.join(n.recipe.id for n in every)}. Give each its own `id`."
         )
-    # The default executor starts a process for every step, which takes longer than the steps do.
-    return dg.Definitions.merge(
-        *(_definitions(names, Home.find(home)) for names in every), dg.Definitions(executor=dg.in_process_executor)
-    )
+    return dg.Definitions.merge(dg.Definitions(), *(_definitions(names, Home.find(home)) for names in every))
+
+
+def own_deployment(recipes: Iterable[str]) -> dg.Definitions:
+    """Where scholartok is the whole deployment, hand-picked assets run in one process too."""
+    return dg.Definitions.merge(build_definitions(recipes), dg.Definitions(executor=dg.in_process_executor))

@@ -8,15 +8,18 @@ from typing import Any
 import dagster as dg
 
 from scholartok_assets.defs.cluster import require_broker
+from scholartok_assets.defs.current import observe_current
 from scholartok_assets.defs.factory import build_definitions
 from scholartok_assets.defs.instance import open_instance
+from scholartok_assets.defs.io import folders_made
 from scholartok_assets.defs.names import Names
-from scholartok_assets.defs.schedule import REFRESH, run_config
+from scholartok_assets.defs.resources import run_config
+from scholartok_assets.defs.schedule import REFRESH
 from scholartok_assets.errors import InputError, ScholartokError, combine
-from scholartok_assets.evaluation.drift import Drift
 from scholartok_assets.home import Home
-from scholartok_assets.recipe.load import load_recipe
 from scholartok_assets.recipe.schema import Recipe
+from scholartok_assets.release.ledger import StoredRelease
+from scholartok_assets.tracking.tracker import table_url, tracking
 
 log = logging.getLogger("scholartok")
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
@@ -24,10 +27,9 @@ _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 @dataclass(frozen=True)
 class Outcome:
-    release: Path
-    mlflow_url: str
-    drift: Drift | None
+    release: StoredRelease
     corpus: Path | None
+    mlflow_url: str | None
 
 
 def _failure(result: dg.ExecuteInProcessResult | dg.JobExecutionResult) -> Exception:
@@ -49,42 +51,48 @@ def _failure(result: dg.ExecuteInProcessResult | dg.JobExecutionResult) -> Excep
     )
 
 
-def _metadata(result: dg.ExecuteInProcessResult | dg.JobExecutionResult, key: dg.AssetKey) -> dict[str, Any]:
-    made = (event.step_materialization_data.materialization for event in result.get_asset_materialization_events())
-    return {name: entry.value for one in made if one.asset_key == key for name, entry in one.metadata.items()}
-
-
-def materialize(recipe: Recipe, home: Home, *, with_corpus: bool = False, **config: Any) -> Outcome:
-    """`config` is that of the run's session: overrides, revisions, refresh."""
+def launch(recipe: Recipe, home: Home, job: str, **config: Any) -> Outcome:
+    """`config` is that of the run's resource: overrides, revisions, refresh."""
     names = Names(recipe)
-    job = build_definitions(recipe, home.root).resolve_job_def(
-        names.of("corpus" if with_corpus and recipe.corpus else "release")
-    )
+    definition = build_definitions(recipe, home.root).resolve_job_def(names.of(job))
     tags = {REFRESH: names.prefix} if config.get("refresh") else {}
-    with open_instance(home) as instance:
-        result = job.execute_in_process(run_config(names, **config) | _QUIET, instance, raise_on_error=False, tags=tags)
-    if not result.success:
-        raise _failure(result)
-    release, corpus = _metadata(result, names.key("release")), _metadata(result, names.key("corpus"))
-    drift = Drift.model_validate(release["drift"]) if "drift" in release else None
-    return Outcome(Path(release["path"]), release["MLflow run"], drift, Path(corpus["path"]) if corpus else None)
+    with tracking(home) as tracker, open_instance(home) as instance:
+        result = definition.execute_in_process(
+            run_config(names, **config) | _QUIET, instance, raise_on_error=False, tags=tags
+        )
+        if not result.success:
+            raise _failure(result)
+        made = folders_made(home, instance, result.run_id)
+    url = table_url(home, tracker.last.experiment) if tracker.last else None
+    return Outcome(StoredRelease(made.get("release") or made["experiment"]), made.get("corpus"), url)
 
 
-def cluster_job(recipe: str, home: str) -> dg.JobDefinition:
-    """Called by name on each worker."""
-    loaded = load_recipe(recipe)
+def cluster_job(recipe: dict[str, Any], folder: str, origins: dict[str, str], home: str) -> dg.JobDefinition:
+    """Called by name on each worker, which need not see the recipe's file."""
+    loaded = Recipe.model_validate(recipe)
+    loaded._folder, loaded._origins = Path(folder), origins
     return build_definitions(loaded, home).resolve_job_def(Names(loaded).of("cluster"))
 
 
-def materialize_on_cluster(release: Path, home: Home) -> Path:
-    """The release's corpus, by the release's own recipe, which every worker finds in the shared home."""
+def launch_on_cluster(recipe: Recipe, home: Home) -> Path:
+    """The corpus alone, with the release that the graph shows."""
     require_broker()
-    recipe = release / "recipe.json"
-    job = dg.build_reconstructable_job(
-        __name__, cluster_job.__name__, reconstructable_kwargs={"recipe": str(recipe), "home": str(home.root)}
-    )
+    arguments = {
+        "recipe": recipe.as_data(),
+        "folder": str(recipe._folder),
+        "origins": recipe._origins,
+        "home": str(home.root),
+    }
+    job = dg.build_reconstructable_job(__name__, cluster_job.__name__, reconstructable_kwargs=arguments)
     log.info("Handing the corpus to the Celery workers; `scholartok ui` shows each file's progress")
-    with open_instance(home) as instance, dg.execute_job(job, instance, run_config=_QUIET) as result:
-        if not result.success:
-            raise _failure(result)
-    return home.corpus(release.parent.name, release.name)
+    with open_instance(home) as instance:
+        with dg.execute_job(job, instance, run_config=_QUIET, asset_selection=[Names(recipe).key("corpus")]) as result:
+            if not result.success:
+                raise _failure(result)
+        return folders_made(home, instance, result.run_id)["corpus"]
+
+
+def show_promotion(release: StoredRelease) -> None:
+    """Have the graph show a promotion that was made without a run."""
+    with open_instance(release.home) as instance:
+        instance.report_runless_asset_event(observe_current(release.folder.parent.name, release.home))

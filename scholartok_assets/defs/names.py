@@ -1,13 +1,21 @@
-"""A recipe's names in Dagster."""
+"""A recipe's names in Dagster, and its nodes."""
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import dagster as dg
 
-from scholartok_assets.pipeline.build import baseline_names
+from scholartok_assets.graph import Node
+from scholartok_assets.home import Home
 from scholartok_assets.recipe.schema import Recipe
+from scholartok_assets.steps import tokenizer_graph
+from scholartok_assets.steps.corpus import corpus_graph
 from scholartok_assets.text import slugs
+
+
+def asset_key(recipe_id: str, key: str) -> dg.AssetKey:
+    return dg.AssetKey([slugs([recipe_id])[recipe_id], *key.split("/")])
 
 
 @dataclass(frozen=True)
@@ -15,36 +23,25 @@ class Names:
     recipe: Recipe
 
     @cached_property
+    def nodes(self) -> dict[str, Node[Any]]:
+        graph = tokenizer_graph(self.recipe)
+        return {node.key: node for node in (*graph, *corpus_graph(self.recipe, graph))}
+
+    @cached_property
     def prefix(self) -> str:
         return slugs([self.recipe.id])[self.recipe.id]
-
-    @cached_property
-    def sources(self) -> dict[str, str]:
-        return slugs(source.name for source in self.recipe.sources)
-
-    @cached_property
-    def tokenizers(self) -> dict[str, str]:
-        return slugs([*self.recipe.candidates, *baseline_names(self.recipe)])
 
     def of(self, word: str) -> str:
         """The name of a job, an op, a group or a resource."""
         return f"{self.prefix.replace('-', '_')}_{word}"
 
-    def key(self, *parts: str) -> dg.AssetKey:
-        return dg.AssetKey([self.prefix, *parts])
+    def key(self, key: str) -> dg.AssetKey:
+        return dg.AssetKey([self.prefix, *key.split("/")])
 
-    def spec(self, *parts: str, group: str, deps: list[dg.AssetKey], description: str) -> dg.AssetSpec:
-        return dg.AssetSpec(
-            self.key(*parts),
-            deps=deps,
-            description=description,
-            group_name=self.of(group),
-            code_version="1",
-            skippable=True,
-        )
+    def output(self, key: str) -> str:
+        return self.key(key).to_python_identifier()
 
-    def vocab(self, candidate: str) -> dg.AssetKey:
-        return self.key("vocab", self.tokenizers[candidate])
 
-    def metric(self, candidate: str, metric: str) -> dg.AssetKey:
-        return self.key("metric", self.tokenizers[candidate], metric)
+def landing_url(names: Names, home: Home) -> str:
+    job = names.of("corpus" if names.recipe.corpus else "release")
+    return f"{home.address('dagster')}/locations/scholartok/jobs/{job}"

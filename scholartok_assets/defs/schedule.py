@@ -1,11 +1,13 @@
 """The schedule that refreshes a recipe when its sources change."""
 
+import logging
 import time
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import dagster as dg
 
 from scholartok_assets.defs.names import Names
+from scholartok_assets.defs.resources import run_config
 from scholartok_assets.home import Home
 from scholartok_assets.pipeline.refresh import look_upstream, refresh_is_running
 
@@ -20,10 +22,7 @@ _WAITING = [
     dg.DagsterRunStatus.STARTED,
 ]
 STARTING_SECONDS = 45  # a run holds the refresh lock from its first step; one that was killed keeps its status for ever
-
-
-def run_config(names: Names, **config: Any) -> dict[str, Any]:
-    return {"resources": {names.of("run"): {"config": config}}}
+LOOKUP_SECONDS = 30  # Dagster gives up on a tick after 60
 
 
 def refresh_schedule(names: Names, home: Home, job: "UnresolvedAssetJobDefinition") -> dg.ScheduleDefinition:
@@ -45,10 +44,12 @@ def refresh_schedule(names: Names, home: Home, job: "UnresolvedAssetJobDefinitio
         )
         if any(starting) or refresh_is_running(home, recipe):
             return dg.SkipReason("The last refresh is still running.")
-        upstream = look_upstream(recipe, home)
+        upstream = look_upstream(recipe, home, LOOKUP_SECONDS)
+        if upstream.failures and not upstream.changed:
+            raise dg.Failure(str(upstream))
         if not upstream.changed:
             return dg.SkipReason(str(upstream))
-        context.log.info("%s", upstream)
+        context.log.log(logging.WARNING if upstream.failures else logging.INFO, "%s", upstream)
         tags = {REFRESH: names.prefix, "scholartok/found": " ".join(str(upstream).split())[:1000]}
         return dg.RunRequest(run_config=run_config(names, refresh=True, revisions=upstream.revisions), tags=tags)
 

@@ -1,39 +1,248 @@
-"""Results as Dagster shows them."""
+"""Artifacts as Dagster shows them. Nothing reads this back."""
 
 import base64
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
+from functools import singledispatch
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import dagster as dg
 
+from scholartok_assets.corpus.manifest import CorpusManifest
+from scholartok_assets.evaluation.evidence import Evidence
+from scholartok_assets.evaluation.metrics import METRICS
+from scholartok_assets.evaluation.selection import Selection
+from scholartok_assets.graph import Artifact, Artifacts, Run
+from scholartok_assets.home import Home
+from scholartok_assets.release.ledger import StoredRelease
+from scholartok_assets.release.promote import standing
+from scholartok_assets.report.page import saving_text
+from scholartok_assets.report.plots import curve_plot, savings_plot, shares_plot
 from scholartok_assets.sampling.chunks import read_groups
-from scholartok_assets.text import markdown_table
+from scholartok_assets.sampling.mixture import Mixture
+from scholartok_assets.sampling.sample import Sample
+from scholartok_assets.sources.pin import Pin
+from scholartok_assets.steps.baselines import Baseline
+from scholartok_assets.steps.curves import CurveFit
+from scholartok_assets.steps.leakage import LeakageAudit
+from scholartok_assets.steps.metrics import Measured
+from scholartok_assets.steps.splits import Excluded, SplitText
+from scholartok_assets.text import markdown, markdown_table
+from scholartok_assets.tracking.tracker import Runs
+from scholartok_assets.training.fit import Candidate, Fit
+
+Metadata = dict[str, Any]
 
 
-def result(
-    key: dg.AssetKey, version: str, metadata: Mapping[str, Any], tags: Mapping[str, str] | None = None
-) -> dg.MaterializeResult[None]:
-    return dg.MaterializeResult(asset_key=key, data_version=dg.DataVersion(version[:20]), metadata=metadata, tags=tags)
+def sentence(words: str) -> dg.MarkdownMetadataValue:
+    """Dagster wraps Markdown, and cuts plain text off."""
+    return dg.MetadataValue.md(markdown(words).replace("\\`", "`"))
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> dg.MarkdownMetadataValue:
-    return dg.MetadataValue.md(
-        markdown_table(header, ([f"{c:,}" if isinstance(c, int) else c for c in row] for row in rows))
-    )
+def _rounded(value: object) -> Any:
+    return round(value, 3 if abs(value) < 10 else 2) if isinstance(value, float) else value
 
 
-def plots(*images: str) -> dg.MarkdownMetadataValue:
-    return dg.MetadataValue.md(
-        "\n\n".join(f"![plot](data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()})" for svg in images)
-    )
+def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> dg.MarkdownMetadataValue:
+    cells = ([f"{_rounded(cell):,}" if isinstance(cell, int | float) else cell for cell in row] for row in rows)
+    return dg.MetadataValue.md(markdown_table(header, cells))
 
 
-def first_rows(path: Path, *, passages: bool) -> dict[str, dg.MarkdownMetadataValue]:
-    group = next(read_groups(path, columns=["parent", "text"]), None) if passages else None
-    rows = group.slice(0, 5).to_pylist() if group else []
+def _plots(*images: str) -> dg.MarkdownMetadataValue:
+    encoded = (base64.b64encode(svg.encode()).decode() for svg in images)
+    return dg.MetadataValue.md("\n\n".join(f"![plot](data:image/svg+xml;base64,{svg})" for svg in encoded))
+
+
+def _first_chunks(path: Path, run: Run) -> Metadata:
+    group = next(read_groups(path, columns=["parent", "text"]), None) if run.recipe.report.passages else None
+    rows = [(row["parent"][:80], row["text"][:120]) for row in group.slice(0, 5).to_pylist()] if group else []
+    return {"first chunks": _table(("Parent", "Begins"), rows)} if rows else {}
+
+
+@singledispatch
+def _describe(value: object, key: str, run: Run) -> Metadata:
+    raise NotImplementedError(type(value))
+
+
+@_describe.register
+def _(pin: Pin, *_: Any) -> Metadata:
+    return {"revision": pin.revision, "files": len(pin.files)}
+
+
+@_describe.register
+def _(sample: Sample, _: str, run: Run) -> Metadata:
+    return {
+        "rows scanned": sample.scanned,
+        "training bytes": sample.bytes["train"],
+        "held-out bytes": sample.bytes["validation"],
+        "dropped": _table(("Reason", "Rows"), sample.drops.items()),
+        "parents from": ", ".join(sample.parents_from),
+        **_first_chunks(sample.path("train"), run),
+    }
+
+
+@_describe.register
+def _(mixture: Mixture, *_: Any) -> Metadata:
+    rows = [(name, c.scanned, c.used, c.train.bytes, c.validation.bytes) for name, c in mixture.sources.items()]
+    return {
+        "sources": _table(("Source", "Rows scanned", "Rows used", "Training bytes", "Held-out bytes"), rows),
+        "notices": sentence(" ".join(mixture.notices) or "none"),
+    }
+
+
+@_describe.register
+def _(split: SplitText, _: str, run: Run) -> Metadata:
+    rows = [(name, c.quota, c.bytes, c.chunks, c.parents) for name, c in split.sources.items()]
+    return {
+        "dagster/row_count": sum(counts.chunks for counts in split.sources.values()),
+        "bytes": sum(counts.bytes for counts in split.sources.values()),
+        "sources": _table(("Source", "Quota", "Bytes", "Chunks", "Parents"), rows),
+        **_first_chunks(split.path, run),
+        "path": dg.MetadataValue.path(split.path),
+    }
+
+
+@_describe.register
+def _(split: Excluded, *_: Any) -> Metadata:
+    return {
+        "documents": sum(split.documents.values()),
+        "sources": _table(("Source", "Documents"), split.documents.items()),
+    }
+
+
+@_describe.register
+def _(fit: Fit, *_: Any) -> Metadata:
+    return {"merges": len(fit.merges), "engine": fit.engine, "pattern": fit.pattern}
+
+
+@_describe.register
+def _(tokenizer: Candidate | Baseline, *_: Any) -> Metadata:
+    own = tokenizer.model_dump(include={"engine", "pinned"}, exclude_none=True)
+    entries = {"entries": tokenizer.size} if isinstance(tokenizer, Candidate) else {}
+    return {**entries, **own, "sha256": tokenizer.file.digest, "path": dg.MetadataValue.path(tokenizer.file.path)}
+
+
+@_describe.register
+def _(measured: Measured, key: str, _: Run) -> Metadata:
+    figures, metric = measured.measures, key.rpartition("/")[2]
+    if measured.is_baseline:
+        overall = figures.model_dump(include=set(METRICS))
+        return {"loses text": not measured.is_credible, "entries": figures.vocab_size, **overall}
+    rows = [(source, own.weight_percent, getattr(own, metric)) for source, own in figures.sources.items()]
+    is_share = metric == "token_share_percent"
+    overall = {"plot": _plots(shares_plot(figures.sources))} if is_share else {metric: getattr(figures, metric)}
+    return {**overall, "sources": _table(("Source", "Weight, %", metric), rows)}
+
+
+@_describe.register
+def _(fit: CurveFit, *_: Any) -> Metadata:
+    return {"held-out tokens": _table(("Entries", "Tokens"), [(point.at, point.tokens) for point in fit.by_size])}
+
+
+@_describe.register
+def _(selection: Selection, *_: Any) -> Metadata:
+    savings = [(c.challenger, c.incumbent, saving_text(c)) for c in selection.comparisons + selection.others]
+    return {
+        "selected": selection.selected,
+        "reason": sentence(selection.reason),
+        "decision holds, % of resamples": selection.decision_holds_percent,
+        "savings": _table(("Tokenizer", "Against", "Saves (95% interval)"), savings),
+        "plot": _plots(*(savings_plot(comparison, selection.rule) for comparison in selection.comparisons)),
+        "warnings": sentence(" ".join(selection.warnings) or "none"),
+    }
+
+
+@_describe.register
+def _(evidence: Evidence, _: str, run: Run) -> Metadata:
+    costs = [
+        (n, c.embedding_share_percent, c.flops_per_byte, c.break_even_saving_percent) for n, c in evidence.cost.items()
+    ]
+    shown = {"cost": _table(("Tokenizer", "Embeddings, % of the model", "FLOPs per byte", "Breaks even at, %"), costs)}
+    if evidence.audit:
+        rows = [
+            (n, a.unreachable.count, a.rare.count, a.one_parent.count, a.broken_utf8.count)
+            for n, a in evidence.audit.items()
+        ]
+        curve = curve_plot({"": evidence.by_vocab_size}, "vocabulary size", "{:,}".format, run.recipe.vocab_sizes)
+        shown["audit"] = _table(("Tokenizer", "Cannot be produced", "Rare", "One parent", "Broken UTF-8"), rows)
+        shown["curve"] = _plots(curve)
+    return shown
+
+
+@_describe.register
+def _(audit: LeakageAudit, *_: Any) -> Metadata:
+    pairs = [(p.held_out_source, p.training_source, p.leaked_bytes, p.leaked_percent) for p in audit.found.pairs]
+    return {
+        "leaked, % of held-out bytes": audit.found.leaked_percent,
+        "selected without leaks": audit.found.selected_without_leaks or "nothing is left",
+        "pairs": _table(("Held out", "Found in", "Bytes", "% of the source"), pairs),
+    }
+
+
+def frozen(release: StoredRelease, home: Home) -> Metadata:
+    url = f"{home.address('reports')}/{quote(release.folder.parent.name)}/{release.version}/report.html"
+    return {
+        "selected": release.selection.selected,
+        "reason": sentence(release.selection.reason),
+        **({"report": dg.MetadataValue.url(url)} if (release.folder / "report.html").exists() else {}),
+        "version": release.version,
+        "path": dg.MetadataValue.path(release.folder),
+    }
+
+
+def _standing(release: StoredRelease) -> Metadata:
+    shown = {
+        "current": sentence(
+            standing(release, adopt_with=f"promote the version {release.version}, with the recipe's `promote` job.")
+        )
+    }
+    if drift := release.ledger.drift:
+        rows = [(name, c.frozen_tokens, c.new_tokens, c.saving_percent) for name, c in drift.sources.items()]
+        table = _table(("Source", "Frozen tokens", "New tokens", "Saving, %"), rows)
+        shown = {"still good?": sentence(drift.verdict), **shown, "frozen against new": table}
+        return {**shown, "drift": dg.MetadataValue.json(drift.model_dump())}
+    return shown
+
+
+@_describe.register
+def _(release: StoredRelease, _: str, run: Run) -> Metadata:
+    return frozen(release, run.home) | _standing(release)
+
+
+@_describe.register
+def _(corpus: CorpusManifest, *_: Any) -> Metadata:
+    splits = [(name, tally.num_samples, tally.num_tokens) for name, tally in corpus.splits.items()]
+    shares = [(name, own.tokens, own.share_percent, own.weight_percent) for name, own in corpus.sources.items()]
+    return {
+        "tokens": sum(tally.num_tokens for tally in corpus.splits.values()),
+        "splits": _table(("Split", "Documents", "Tokens"), splits),
+        "training shares": _table(("Source", "Tokens", "Share, %", "Weight, %"), shares),
+        "encoders": ", ".join(f"{name}: {encoder}" for name, encoder in corpus.encoders.items()),
+    }
+
+
+def metadata(artifact: Artifact[Any], run: Run, runs: Runs | None, inputs: Artifacts | None = None) -> Metadata:
+    node, shown = artifact.node, _describe(artifact.value, artifact.node.key, run)
+    for parent in (inputs or {}).values():
+        if node.key == "corpus" and parent.node.key == "release":
+            shown |= {"release": parent.content.version, "path": dg.MetadataValue.path(artifact.content.folder)}
+        elif node.source:
+            shown = {"revision": parent.content.version} | shown
+    if runs and (node.tokenizer or node.group == "release"):
+        shown["MLflow run"] = dg.MetadataValue.url(runs.url(node.tokenizer))
+    if runs and node.key == "selection":
+        shown["compare in MLflow"] = dg.MetadataValue.url(runs.comparison_url)
+    return {name: _rounded(value) for name, value in shown.items()} | {"reused": artifact.content.reused}
+
+
+def verdict(judged: Artifact[Any], run: Run) -> Metadata:
+    """The figures or the sentences behind a check's result."""
+    value = judged.value
     return (
-        {"first chunks": table(("Parent", "Begins"), [(row["parent"][:80], row["text"][:120]) for row in rows])}
-        if rows
+        _standing(value)
+        if isinstance(value, StoredRelease)
+        else metadata(judged, run, None)
+        if isinstance(value, LeakageAudit)
         else {}
     )

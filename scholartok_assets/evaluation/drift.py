@@ -1,12 +1,27 @@
 """Is the frozen tokenizer still good? It and a newer one, on the newer one's held-out text."""
 
-from collections.abc import Set
+from typing import Literal
 
+from scholartok_assets.encoding import Tokens, load_tokenizer
+from scholartok_assets.evaluation.heldout import HeldOut, encode_held_out
 from scholartok_assets.evaluation.intervals import Bootstrap
 from scholartok_assets.evaluation.metrics import ratio
 from scholartok_assets.evaluation.rule import decide
+from scholartok_assets.evaluation.selection import deciding_clause
 from scholartok_assets.recipe.schema import Rule
-from scholartok_assets.store import Record
+from scholartok_assets.sources.tokenizer_files import TokenizerFile
+from scholartok_assets.store import Record, Versioned
+
+FROZEN, NEW = "the frozen one", "the new one"
+
+Outcome = Literal["same", "holds", "blocked", "loses"]
+
+_VERDICTS: dict[Outcome, str] = {
+    "same": "The frozen tokenizer is the same file as the new one, so there is nothing to adopt.",
+    "holds": "The frozen tokenizer is still good by the recipe's rule: {clause}. {changed}",
+    "blocked": "The frozen tokenizer has fallen behind, and only the limit on one source keeps it: {clause}. {changed}",
+    "loses": "The frozen tokenizer would lose by the recipe's rule: {clause}. {changed}",
+}
 
 
 class Change(Record):
@@ -14,37 +29,46 @@ class Change(Record):
     new_tokens: int
     saving_percent: float
 
+    @classmethod
+    def between(cls, frozen: int, new: int) -> "Change":
+        return cls(frozen_tokens=frozen, new_tokens=new, saving_percent=ratio(frozen - new, frozen, 100))
 
-class Drift(Change):
+
+class Drift(Change, Versioned):
     frozen_version: str
     sources: dict[str, Change]
     vocabulary_changed_percent: float  # of the new vocabulary, the entries that the frozen one lacks
+    outcome: Outcome
     verdict: str
 
+    @property
+    def is_warning(self) -> bool:
+        return self.outcome in ("blocked", "loses")
 
-def drift(bootstrap: Bootstrap, frozen: Set[str], new: Set[str], version: str, rule: Rule) -> Drift:
-    """`bootstrap` has the two tokenizers "frozen" and "new", whose vocabularies are given."""
 
-    def change(old_tokens: int, new_tokens: int) -> Change:
-        return Change(
-            frozen_tokens=old_tokens,
-            new_tokens=new_tokens,
-            saving_percent=ratio(old_tokens - new_tokens, old_tokens, 100),
-        )
-
-    overall = change(*bootstrap.observed.sum(axis=0).tolist())
-    changed = ratio(len(new - frozen), len(new), 100)
-    winner, _ = decide(dict(zip(bootstrap.names, bootstrap.observed.T.tolist(), strict=True)), rule)
-    answer = (
-        "is still good by the recipe's rule" if winner == "frozen" else "would lose to the new one by the recipe's rule"
+def measure_drift(
+    frozen: TokenizerFile, version: str, new: TokenizerFile, tokens: Tokens, held_out: HeldOut, rule: Rule
+) -> Drift:
+    """`tokens` is the held-out text under the new tokenizer."""
+    same = frozen.digest == new.digest
+    old_words, new_words = (load_tokenizer(file.read(), str(file.path)).get_vocab().keys() for file in (frozen, new))
+    old_tokens = tokens if same else encode_held_out(frozen.read(), held_out.texts).tokens
+    counts = Bootstrap.of(held_out.chunks, {FROZEN: old_tokens.lengths, NEW: tokens.lengths}, seed=0, resamples=1)
+    winner, (challenge,) = decide(dict(zip(counts.names, counts.observed.T.tolist(), strict=True)), rule)
+    outcome: Outcome = (
+        "same" if same else "loses" if winner == NEW else "blocked" if challenge.saves_enough else "holds"
     )
+    changed = ratio(len(new_words - old_words), len(new_words), 100)
     return Drift(
-        **dict(overall),
+        **dict(Change.between(*counts.observed.sum(axis=0).tolist())),
         frozen_version=version,
-        sources={name: change(*row) for name, row in zip(bootstrap.parents, bootstrap.observed.tolist(), strict=True)},
+        sources={
+            name: Change.between(*row) for name, row in zip(counts.parents, counts.observed.tolist(), strict=True)
+        },
         vocabulary_changed_percent=changed,
-        verdict=f"The frozen tokenizer {answer}: "
-        f"the new one saves {overall.saving_percent:.2f}% of its tokens on the new "
-        f"held-out text ({rule.min_total_saving_percent:g}% is required), "
-        f"and {changed:.1f}% of the vocabulary changed.",
+        outcome=outcome,
+        verdict=_VERDICTS[outcome].format(
+            clause=deciding_clause(challenge, counts.compare(FROZEN, NEW), rule),
+            changed=f"{changed:.1f}% of the vocabulary changed.",
+        ),
     )

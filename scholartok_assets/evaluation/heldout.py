@@ -12,10 +12,8 @@ from numpy.typing import NDArray
 from tokenizers import Tokenizer, decoders
 
 from scholartok_assets.encoding import PROBES, Tokens, encode_rows, load_tokenizer
-from scholartok_assets.store import Step, read_json, write_json
 from scholartok_assets.training.bytelevel import ALPHABET
 
-ENCODED = Step("encoded", 1)
 BATCH_BYTES = 1 << 20
 
 
@@ -53,14 +51,13 @@ class Encoded:
     checks: dict[str, bool]
 
     @classmethod
-    def read(cls, folder: Path) -> "Encoded":
-        with np.load(folder / "tokens.npz") as arrays:
+    def read(cls, path: Path, checks: dict[str, bool]) -> "Encoded":
+        with np.load(path) as arrays:
             ids, offsets, token_bytes = arrays.values()
-        return cls(Tokens(ids, offsets), token_bytes, read_json(folder / "checks.json"))
+        return cls(Tokens(ids, offsets), token_bytes, checks)
 
-    def save(self, folder: Path) -> None:
-        np.savez(folder / "tokens.npz", *self.tokens, self.token_bytes)
-        write_json(folder / "checks.json", self.checks)
+    def save(self, path: Path) -> None:
+        np.savez(path, *self.tokens, self.token_bytes)
 
 
 def _token_bytes(tokenizer: Tokenizer, vocabulary: dict[str, int]) -> NDArray[np.int64]:

@@ -24,6 +24,12 @@ class Selection(Versioned):
     decision_holds_percent: float
     warnings: list[str]
 
+    @property
+    def contenders(self) -> list[str]:
+        """In the order in which the rule met them."""
+        first = self.comparisons[0].incumbent if self.comparisons else self.selected
+        return [first, *(comparison.challenger for comparison in self.comparisons)]
+
 
 def _against(value: float, threshold: float) -> str:
     """Enough decimals that a near miss does not read as a tie."""

@@ -1,1 +1,1 @@
-"""The steps, wired together for one run. Nothing here knows of Dagster or MLflow."""
+"""What goes on around the graph, without Dagster: before a run, after its release, and between runs."""

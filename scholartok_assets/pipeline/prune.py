@@ -6,15 +6,15 @@ from pathlib import Path
 from scholartok_assets.errors import InputError, ScholartokError
 from scholartok_assets.home import Home
 from scholartok_assets.release.checksums import read_manifest
-from scholartok_assets.store import locked, read_json
+from scholartok_assets.release.ledger import StoredRelease
+from scholartok_assets.store import locked
 
 
 def _needed(home: Home) -> set[str]:
     needed = set()
     for release in (home.root / "releases").glob("*/[!.]*/"):
         needed |= {Path(path).parent.name for path in read_manifest(release)["splits"].values()}
-        if (ledger := home.ledger(release.parent.name, release.name)).exists():
-            needed.update(read_json(ledger)["needs"])
+        needed.update(StoredRelease(release).ledger.needs)
     return needed
 
 

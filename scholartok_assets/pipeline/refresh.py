@@ -1,15 +1,18 @@
 """Has any source changed since this home last built the recipe?"""
 
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from scholartok_assets.errors import ScholartokError
+from scholartok_assets.errors import ScholartokError, explain
 from scholartok_assets.home import Home
-from scholartok_assets.pipeline.data import for_each_source
 from scholartok_assets.recipe.schema import Recipe, Source
+from scholartok_assets.sources.parallel import blame
 from scholartok_assets.sources.pin import Pin, is_commit, pin
 from scholartok_assets.store import Record, Store, Versioned, digest, locked, write_json
+
+LOOKUPS_AT_ONCE = 32
 
 
 class Seen(Record):
@@ -34,9 +37,8 @@ class Upstream:
 
 
 def _identity(source: Source) -> str:
-    return digest(source.name, source.repo, source.revision, source.track, source.path, source.installed, source.files)[
-        :20
-    ]
+    place = source.repo, source.revision, source.track, source.path, source.installed, source.files
+    return digest(source.name, *place)[:20]
 
 
 def _read_state(home: Home, recipe: Recipe) -> _State:
@@ -56,37 +58,45 @@ def remember_sources(home: Home, recipe: Recipe, pins: Mapping[str, Pin], *, ref
         write_json(home.state(recipe.id) / "seen.json", _State(sources=seen))
 
 
-def look_upstream(recipe: Recipe, home: Home) -> Upstream:
-    store, state, upstream = Store(home.store), _read_state(home, recipe), Upstream()
+def newer_pins(home: Home, recipe: Recipe, pins: Mapping[str, Pin]) -> dict[str, str]:
+    """For each pinned source whose files a refresh has since read anew, the commit that it read."""
+    state = _read_state(home, recipe).sources
+    seen = {source.name: state.get(_identity(source)) for source in recipe.sources if is_commit(source.revision)}
+    return {name: own.revision for name, own in seen.items() if own and own.fingerprint != pins[name].fingerprint}
 
-    def look(name: str) -> None:
-        source = recipe.source(name)
-        before: Seen | Pin | None = state.sources.get(_identity(source))
-        try:
-            if source.repo:
-                before = before or (pin(source, store) if source.revision else None)
-                now = pin(source.model_copy(update={"revision": source.track}), store)
-            else:
-                now = pin(source, store, recipe.locate)
-        except ScholartokError as error:
-            upstream.failures.append(type(error)(f"Source {name}: {error}"))
-            upstream.notes.append(f"Source {name} could not be looked up, and stays as it was: {error}")
-            if before:
-                upstream.revisions[name] = before.revision
-            return
-        if before and before.fingerprint == now.fingerprint:
-            if before.revision != now.revision:
-                upstream.notes.append(f"Source {name}: commit {now.revision[:8]} touches none of its files.")
-        else:
+
+def look_upstream(recipe: Recipe, home: Home, seconds: float | None = None) -> Upstream:
+    """A source that has not answered within `seconds` is one that could not be reached."""
+    store, state, upstream = Store(home.store), _read_state(home, recipe).sources, Upstream()
+
+    def look(source: Source) -> tuple[Seen | Pin | None, Pin]:
+        before = state.get(_identity(source)) or (pin(source, store) if source.repo and source.revision else None)
+        return before, pin(source.model_copy(update={"revision": None}), store, recipe.locate)
+
+    pool = ThreadPoolExecutor(LOOKUPS_AT_ONCE)
+    lookups = [pool.submit(look, source) for source in recipe.sources]
+    answered, _ = wait(lookups, seconds)
+    pool.shutdown(wait=False, cancel_futures=True)
+    for source, lookup in zip(recipe.sources, lookups, strict=True):
+        name, late = source.name, ScholartokError(f"It did not answer within {seconds or 0:g} seconds.")
+        if error := lookup.exception() if lookup in answered else late:
+            if not (known := explain(error)):
+                raise error
+            upstream.failures.append(blame(name, known))
+            upstream.notes.append(f"Source {name} could not be looked up, and stays as it was: {known}")
+            if seen := state.get(_identity(source)):
+                upstream.revisions[name] = seen.revision
+            continue
+        before, now = lookup.result()
+        if not before or before.fingerprint != now.fingerprint:
             upstream.changed.append(name)
-            upstream.notes.append(
-                f"Source {name} changed: {before.revision[:8] if before else 'not built'} to {now.revision[:8]}."
-            )
+            then = before.revision[:8] if before else "not built"
+            upstream.notes.append(f"Source {name} changed: {then} to {now.revision[:8]}.")
+            before = now
+        elif before.revision != now.revision:
+            upstream.notes.append(f"Source {name}: commit {now.revision[:8]} touches none of its files.")
         if source.repo:
-            upstream.revisions[name] = now.revision if name in upstream.changed or not before else before.revision
-
-    list(for_each_source([source.name for source in recipe.sources], look))
-    upstream.notes.sort()
+            upstream.revisions[name] = before.revision
     return upstream
 
 

@@ -3,23 +3,21 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
-from contextlib import closing
 from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 
 from scholartok_assets.errors import InputError
-from scholartok_assets.pipeline.data import for_each_source
 from scholartok_assets.recipe.load import validate
 from scholartok_assets.recipe.schema import Recipe, Source, Trainer
 from scholartok_assets.sampling.chunks import read_texts
-from scholartok_assets.sampling.mixture import MixtureSettings, mix_samples, read_mixture
+from scholartok_assets.sampling.mixture import MixtureSettings, mix_samples
 from scholartok_assets.sampling.quotas import quotas
-from scholartok_assets.sampling.sample import SampleSettings, read_scan, sample
+from scholartok_assets.sampling.sample import Sample, SampleSettings, draw_sample
 from scholartok_assets.sampling.split import SPLITS
+from scholartok_assets.sources.parallel import for_each_source
 from scholartok_assets.sources.pin import Pin
-from scholartok_assets.sources.scan import scan
 from scholartok_assets.training.bytelevel import Digits
 from scholartok_assets.training.reference import train_reference
 
@@ -41,21 +39,17 @@ def _bytes(count: int) -> str:
     )
 
 
-def _sample(recipe: Recipe, pins: Mapping[str, Pin], folder: Path) -> dict[str, Path]:
-    def draw(name: str) -> Path:
-        own = folder / str(list(pins).index(name))
-        own.mkdir(exist_ok=True)
-        with closing(scan(pins[name], recipe.seed)) as items:
-            sample(items, replace(SampleSettings.of(recipe, name), spare_percent=50), own, lambda *_: None)
-        return own
+def _sample(recipe: Recipe, pins: Mapping[str, Pin], folder: Path) -> dict[str, Sample]:
+    def draw(name: str) -> Sample:
+        settings = replace(SampleSettings.of(recipe, name), spare_percent=50)
+        return draw_sample(pins[name], settings, Path(mkdtemp(dir=folder)))
 
-    drawn = dict(for_each_source(pins, draw))
-    return {name: drawn[name] for name in pins}
+    return for_each_source(pins, draw)
 
 
-def _weights(samples: Mapping[str, Path], total: int) -> dict[str, int]:
+def _weights(samples: Mapping[str, Sample], total: int) -> dict[str, int]:
     """Equal shares, less for sources that cannot fill one; at least 1% each."""
-    found = {name: min(read_scan(path).bytes["train"], total // len(samples)) for name, path in samples.items()}
+    found = {name: min(sample.bytes["train"], total // len(samples)) for name, sample in samples.items()}
     return {
         name: 1 + share for name, share in quotas(100 - len(found), {n: size + 1 for n, size in found.items()}).items()
     }
@@ -93,16 +87,16 @@ def starter_recipe(recipe_id: str, sources: Sequence[Source], pins: Mapping[str,
     with TemporaryDirectory() as temporary:
         folder = Path(temporary)
         samples = _sample(trial, pins, folder)
-        if small := any(read_scan(path).stopped == "exhausted" for path in samples.values()):
+        if small := any(sample.stopped == "exhausted" for sample in samples.values()):
             trial = trial.model_copy(update={"max_chunks_per_document": 64})
             samples = _sample(trial, pins, folder)
         weights = _weights(samples, trial.training_utf8_bytes)
         weighted = tuple(source.model_copy(update={"weight_percent": weights[source.name]}) for source in trial.sources)
-        mix_samples(
-            samples, MixtureSettings.of(trial.model_copy(update={"sources": weighted})), folder, can_read_on=False
-        )
-        filled = {split: sum(a.of(split).quota for a in read_mixture(folder).sources.values()) for split in SPLITS}
-        sizes = _vocab_sizes(trial, folder / "train.parquet", filled["train"])
+        # The weights are not those that were sampled for, and what has been read is all that this trial is to use.
+        samples = {name: sample.model_copy(update={"stopped": "exhausted"}) for name, sample in samples.items()}
+        mixture = mix_samples(samples, pins, MixtureSettings.of(trial.model_copy(update={"sources": weighted})), folder)
+        filled = {split: sum(counts.quota for counts in mixture.counts(split).values()) for split in SPLITS}
+        sizes = _vocab_sizes(trial, mixture.path("train"), filled["train"])
     lines = [
         "# Save this as recipe.yaml, then: scholartok run recipe.yaml",
         f"id: {_quoted(recipe_id)}",

@@ -1,5 +1,6 @@
 """Every key of a recipe, with its default. `conflicts.py` holds the rules that span keys."""
 
+from collections.abc import Collection
 from fractions import Fraction
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -7,6 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PrivateAttr
 
 from scholartok_assets.recipe.patterns import expand_ranges
+from scholartok_assets.recipe.tokenizer_names import short_names
 from scholartok_assets.recipe.values import (
     Bytes,
     Cron,
@@ -20,6 +22,7 @@ from scholartok_assets.recipe.values import (
     Text,
     Whole,
 )
+from scholartok_assets.text import slugs
 
 Format = Literal["parquet", "arrow", "json", "csv", "tsv", "text"]
 OutputFormat = Literal["parquet", "arrow", "nanogpt", "llmc", "megatron", "nanotron", "mds"]
@@ -195,7 +198,8 @@ class Recipe(Section):
     def weights(self) -> dict[str, Fraction]:
         """Each source's exact share of the bytes; equal shares where no weight is given."""
         asked = {source.name: Fraction(str(source.weight_percent or 1)) for source in self.sources}
-        return {name: weight / sum(asked.values()) for name, weight in asked.items()}
+        whole = sum(asked.values())
+        return {name: weight / whole for name, weight in asked.items()}
 
     @property
     def candidates(self) -> dict[str, int]:
@@ -203,10 +207,20 @@ class Recipe(Section):
         return {str(size): size for size in self.vocab_sizes} | {c.label: c.vocab_size for c in self.challengers}
 
     @property
+    def baseline_names(self) -> dict[str, str]:
+        """Each baseline as it is written, by its short name."""
+        return short_names(list(self.baselines), set(self.candidates))
+
+    @property
+    def tokenizer_slugs(self) -> dict[str, str]:
+        return slugs([*self.candidates, *self.baseline_names])
+
+    @property
     def contenders(self) -> list[str]:
         """The candidates that the rule chooses among, in the order in which it meets them."""
         sizes = self.candidates
-        return sorted(dict.fromkeys([*map(str, self.vocab_sizes), *self.selection.challengers]), key=sizes.__getitem__)
+        names = dict.fromkeys([*map(str, self.vocab_sizes), *self.selection.challengers])
+        return sorted((name for name in names if name in sizes), key=sizes.__getitem__)
 
-    def as_data(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", exclude_none=True)
+    def as_data(self, *, without: Collection[str] = ()) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude_none=True, exclude=set(without))

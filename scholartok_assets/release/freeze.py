@@ -10,15 +10,17 @@ from scholartok_assets.encoding import PROBES, encode_rows, load_tokenizer
 from scholartok_assets.errors import ScholartokError
 from scholartok_assets.evaluation.selection import Selection
 from scholartok_assets.home import Home
+from scholartok_assets.recipe.portable import NOT_IN_A_RELEASE
 from scholartok_assets.recipe.schema import Recipe
 from scholartok_assets.release.card import model_card
 from scholartok_assets.release.checksums import checksums, file_names
 from scholartok_assets.release.exports import export_tiktoken, special_roles, transformers_config
 from scholartok_assets.release.manifest import Golden, Made, Manifest, Provenance
-from scholartok_assets.report.page import Findings, render
+from scholartok_assets.report.page import Findings, Identity, render
+from scholartok_assets.sampling.mixture import Mixture
 from scholartok_assets.sampling.split import SPLITS
 from scholartok_assets.sources.pin import Pin
-from scholartok_assets.store import FORMAT_VERSION, digest, make_folder, write_json
+from scholartok_assets.store import FORMAT_VERSION, Content, digest, make_folder, write_json
 from scholartok_assets.training.fit import Candidate
 
 
@@ -37,12 +39,15 @@ def freeze(
     home: Home,
     recipe: Recipe,
     pins: Mapping[str, Pin],
-    mixture: Path,
+    mixture: Mixture,
     candidates: Mapping[str, Candidate],
     selection: Selection,
     findings: Findings,
-) -> Path:
-    """`recipe` is resolved. The same content is the same release, which is then left as it is."""
+) -> Content:
+    """`recipe` is portable. The same content is the same release, which is then left as it is.
+
+    The drift is no part of the version, since it says how the release stood in one home at one time.
+    """
     documents = {
         "evaluation": findings.evaluation,
         "selection": selection,
@@ -59,26 +64,28 @@ def freeze(
             shutil.copyfile(candidate.file.path, folder / "candidates" / name / "tokenizer.json")
         shutil.copyfile(selected.file.path, folder / "tokenizer.json")
         write_json(folder / "tokenizer_config.json", transformers_config(special_roles(recipe.special_tokens)))
-        write_json(folder / "recipe.json", recipe.as_data())
-        for name, document in documents.items():
+        write_json(folder / "recipe.json", recipe.as_data(without=NOT_IN_A_RELEASE))
+        for name, document in (documents | {"drift": findings.drift}).items():
             if document:
                 write_json(folder / f"{name}.json", document)
         if recipe.report.enabled:
-            (folder / "report.html").write_text(render(findings), encoding="utf-8")
+            revisions = {name: pin.revision for name, pin in pins.items()}
+            identity = Identity(version, recipe, revisions, selected.pattern)
+            (folder / "report.html").write_text(render(findings, identity), encoding="utf-8")
         tokenizer = load_tokenizer(selected.file.read())
-        own_pattern = any(challenger.pattern == selected.fit.pattern for challenger in recipe.challengers)
-        obstacle = export_tiktoken(tokenizer, selected.fit.pattern, folder, own_pattern=own_pattern)
+        own_pattern = any(challenger.pattern == selected.pattern for challenger in recipe.challengers)
+        obstacle = export_tiktoken(tokenizer, selected.pattern, folder, own_pattern=own_pattern)
         left_out = {"tiktoken": obstacle} if obstacle else {}
         (folder / "README.md").write_text(
-            model_card(recipe, findings, selection.reason, selected.name, left_out), encoding="utf-8"
+            model_card(recipe, findings, selection.reason, selection.selected, left_out), encoding="utf-8"
         )
         probes = [*PROBES[:5], "".join(f"a{token}" for token in recipe.special_tokens)]
         manifest = Manifest(
             id=recipe.id,
             version=version,
-            selected=selected.name,
+            selected=selection.selected,
             files=checksums(folder, file_names(folder)),
-            splits={split: (mixture / f"{split}.parquet").relative_to(home.root).as_posix() for split in SPLITS},
+            splits={split: mixture.path(split).relative_to(home.root).as_posix() for split in SPLITS},
             sources={
                 name: Provenance(
                     **dict(findings.counts[name]),
@@ -90,8 +97,7 @@ def freeze(
             },
             synthetic_percent=findings.synthetic_percent,
             candidates={
-                name: Made(vocab_size=c.size, pattern=c.fit.pattern, engine=c.fit.engine)
-                for name, c in candidates.items()
+                name: Made(vocab_size=c.size, pattern=c.pattern, engine=c.engine) for name, c in candidates.items()
             },
             exports_left_out=left_out,
             libraries={name: installed(name) for name in ("scholartok", "tokenizers", "pyarrow", "numpy")},
@@ -105,5 +111,4 @@ def freeze(
                 os.fsync(file.fileno())
 
     release = home.releases(recipe.id) / version
-    make_folder(release, write, home.locks)
-    return release
+    return Content(release, version, version, reused=not make_folder(release, write, home.locks))

@@ -1,21 +1,20 @@
-"""`current`, the frozen tokenizer, and `latest`, the last result."""
+"""`current` is the frozen tokenizer, `latest` the last result, and `refreshed` the last refresh's."""
 
 from contextlib import suppress
 from pathlib import Path
 
 from scholartok_assets.errors import InputError
 from scholartok_assets.home import Home
-from scholartok_assets.store import replacing
+from scholartok_assets.store import point
 
 
-def point(name: str, release: Path) -> None:
+def move_link(name: str, release: Path) -> None:
     link = release.with_name(name)
     if link.exists() and not link.is_symlink():
         raise InputError(
             f"{link} should be a link, but was copied as a folder. Move it away and run the command again."
         )
-    with replacing(link) as partial:
-        partial.symlink_to(release.name)
+    point(link, release)
 
 
 def adopt_first(release: Path) -> None:
@@ -24,8 +23,7 @@ def adopt_first(release: Path) -> None:
         release.with_name("current").symlink_to(release.name)
 
 
-def current_of(release: Path) -> Path | None:
-    link = release.with_name("current")
+def follow(link: Path) -> Path | None:
     return link.resolve() if link.exists() else None
 
 

@@ -1,24 +1,27 @@
 """The mixture: every sample cut to its quota, with no chunk twice and none in both splits."""
 
 import hashlib
+import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from pathlib import Path
+from tempfile import TemporaryDirectory, mkdtemp
 
-from scholartok_assets.errors import InputError
 from scholartok_assets.recipe.schema import Recipe
 from scholartok_assets.sampling.chunks import Chunk, cut, read_chunks, write_chunks
-from scholartok_assets.sampling.quotas import parent_cap, quotas
-from scholartok_assets.sampling.sample import Scan, read_scan, totals
+from scholartok_assets.sampling.quotas import SLACK, parent_cap, quotas
+from scholartok_assets.sampling.sample import Sample, draw_sample, totals
+from scholartok_assets.sampling.shortfall import no_text, shortfall
 from scholartok_assets.sampling.split import SPLITS, Split
 from scholartok_assets.sources.documents import Drop
-from scholartok_assets.store import Record, Step, digest, write_json
-from scholartok_assets.text import named_counts
+from scholartok_assets.sources.parallel import for_each_source
+from scholartok_assets.sources.pin import Pin
+from scholartok_assets.store import Record, Summary
+from scholartok_assets.text import size
 
-MIXTURE = Step("mixture", 1)
-SLACK = 3  # bytes: the most that cutting at a character can lose
+log = logging.getLogger("scholartok")
 
 
 @dataclass(frozen=True)
@@ -66,19 +69,34 @@ class SourceCounts(Record):
         return self.train if split == "train" else self.validation
 
 
-class Mixture(Record):
+class Mixture(Summary):
+    settings: MixtureSettings
+    seed: int
     sources: dict[str, SourceCounts]
     checks: dict[str, bool]
 
+    def path(self, split: Split) -> Path:
+        return self.folder / f"{split}.parquet"
+
+    def counts(self, split: Split) -> dict[str, SplitCounts]:
+        return {name: counts.of(split) for name, counts in self.sources.items()}
+
     def bytes(self, split: Split) -> int:
-        return sum(counts.of(split).bytes for counts in self.sources.values())
+        return sum(counts.bytes for counts in self.counts(split).values())
 
-    def digest(self, split: Split) -> str:
-        """Of the split's content, whatever settings led to it."""
-        return digest([(name, counts.of(split).digest) for name, counts in self.sources.items()])
+    @property
+    def notices(self) -> list[str]:
+        """Where the mixture is not quite what the recipe asks for."""
+        notices = []
+        for split, asked in self.settings.totals.items():
+            if sum(counts.quota for counts in self.counts(split).values()) < asked:
+                notices.append(f"The {split} split was shrunk from {size(asked)} to {size(self.bytes(split))}.")
+            if few := [name for name, counts in self.counts(split).items() if counts.too_few_parents]:
+                notices.append(f"Too few parents in {', '.join(few)}: one gives over a tenth of the {split} quota.")
+        return notices
 
 
-class SpareExhaustedError(Exception):
+class _SpareExhaustedError(Exception):
     """Duplicates used up these samples' spare, though their sources have more to give."""
 
     def __init__(self, sources: list[str]) -> None:
@@ -109,36 +127,10 @@ def _size(chunks: Sequence[Chunk]) -> int:
     return sum(len(chunk.text) for chunk in chunks)
 
 
-def _shortfall(name: str, split: Split, found: int, quota: int, scan: Scan) -> str:
-    lost = f" ({scan.bytes[split] - found:,} more were duplicates)" if scan.bytes[split] > found else ""
-    end = "stopped at `max_scanned_documents_per_source`" if scan.stopped == "limit" else "read every file"
-    return (
-        f"Source {name} cannot fill its {split} quota: found {found:,} of {quota:,} bytes{lost}. "
-        f"The scan {end}, {scan.scanned:,} rows; dropped: {named_counts(scan.drops)}."
-    )
-
-
-def _nothing(name: str, split: Split, scan: Scan) -> str:
-    return (
-        f"Source {name} has no text for its {split} quota: found 0 bytes in {scan.scanned:,} rows; dropped: "
-        f"{named_counts(scan.drops)}. "
-        "Documents are split by parent, and one parent in ten is held out, so a source needs a few dozen. "
-        "Add documents, name a finer `parent_field`, or cut large text files into several: split -C 20k FILE part-"
-    )
-
-
-def _ways_out(split: Split) -> str:
-    total = "training_utf8_bytes" if split == "train" else "validation_utf8_bytes"
-    return (
-        f"Ways out: lower `{total}` or the source's `weight_percent`; add `files`; raise `max_chunks_per_document` or "
-        "`max_scanned_documents_per_source`; or set `on_shortfall: shrink` to scale every quota down alike."
-    )
-
-
 def _fill_split(
     split: Split,
     pools: Mapping[str, Sequence[Chunk]],
-    scans: Mapping[str, Scan],
+    samples: Mapping[str, Sample],
     settings: MixtureSettings,
     held_out: set[bytes],
 ) -> tuple[dict[str, list[Chunk]], dict[str, int]]:
@@ -152,15 +144,13 @@ def _fill_split(
         short = {name: found for name, quota in shares.items() if (found := _size(picks[name])) < quota - SLACK}
         if not short:
             return picks, shares
-        if has_more := [name for name in short if scans[name].stopped == "full"]:
-            raise SpareExhaustedError(has_more)
-        if settings.shrink and (empty := [name for name, found in short.items() if not found]):
-            raise InputError("\n".join(_nothing(name, split, scans[name]) for name in empty))
+        if has_more := [name for name in short if samples[name].stopped == "full"]:
+            raise _SpareExhaustedError(has_more)
+        if settings.shrink and (empty := {name: samples[name] for name, found in short.items() if not found}):
+            raise no_text(split, empty)
         total = min(total - 1, *(int(found / weights[name]) for name, found in short.items()))
         if not settings.shrink or not total:
-            lines = [_shortfall(name, split, found, shares[name], scans[name]) for name, found in short.items()]
-            lines += [_nothing(name, split, scans[name]) for name, found in short.items() if not found]
-            raise InputError("\n".join([*lines, _ways_out(split)]))
+            raise shortfall(split, short, shares, samples)
 
 
 def _counts(chunks: Sequence[Chunk], quota: int) -> SplitCounts:
@@ -196,19 +186,12 @@ def check_splits(
     }
 
 
-def mix_samples(
-    samples: Mapping[str, Path], settings: MixtureSettings, folder: Path, *, can_read_on: bool = True
-) -> None:
+def _mix(samples: Mapping[str, Sample], settings: MixtureSettings, folder: Path) -> Mixture:
     """The held-out split is settled first and alone; what it holds then leaves training."""
-    scans = {name: read_scan(path) for name, path in samples.items()}
-    if not can_read_on:
-        scans = {name: scan.model_copy(update={"stopped": "exhausted"}) for name, scan in scans.items()}
-    pools = {
-        split: {name: read_chunks(path / f"{split}.parquet") for name, path in samples.items()} for split in SPLITS
-    }
+    pools = {split: {name: read_chunks(sample.path(split)) for name, sample in samples.items()} for split in SPLITS}
     picks: dict[Split, dict[str, list[Chunk]]] = {}
     shares: dict[Split, dict[str, int]] = {}
-    picks["validation"], shares["validation"] = _fill_split("validation", pools["validation"], scans, settings, set())
+    picks["validation"], shares["validation"] = _fill_split("validation", pools["validation"], samples, settings, set())
     write_chunks(folder / "validation.parquet", picks["validation"])
 
     rows = {(name, chunk.row) for name, chunks in picks["validation"].items() for chunk in chunks}
@@ -221,14 +204,14 @@ def mix_samples(
         from scholartok_assets.sampling.overlap import find_matches  # numba is loaded only on request
 
         spares = [chunk.text for chunks in pools["train"].values() for chunk in chunks]
-        matches = find_matches(folder / "validation.parquet", [path / "train.parquet" for path in samples.values()])
+        matches = find_matches(folder / "validation.parquet", [sample.path("train") for sample in samples.values()])
         leaks = {spares[index] for match in matches for index in match.training}
-    picks["train"], shares["train"] = _fill_split("train", pools["train"], scans, settings, held_out | leaks)
+    picks["train"], shares["train"] = _fill_split("train", pools["train"], samples, settings, held_out | leaks)
     write_chunks(folder / "train.parquet", picks["train"])
 
     taken = held_out | {chunk.text for chunks in picks["train"].values() for chunk in chunks}
     sources = {}
-    for name, scan in scans.items():
+    for name, sample in samples.items():
         used = {chunk.row for split in SPLITS for chunk in picks[split][name]}
         unused = {
             chunk.row: Drop.DUPLICATE
@@ -241,15 +224,32 @@ def mix_samples(
             if chunk.row not in used
         }
         sources[name] = SourceCounts(
-            scanned=scan.scanned,
+            scanned=sample.scanned,
             used=len(used),
-            drops=dict(sorted((Counter(scan.drops) + Counter(map(str, unused.values()))).items())),
-            parents_from=scan.parents_from,
+            drops=dict(sorted((Counter(sample.drops) + Counter(map(str, unused.values()))).items())),
+            parents_from=sample.parents_from,
             train=_counts(picks["train"][name], shares["train"][name]),
             validation=_counts(picks["validation"][name], shares["validation"][name]),
         )
-    write_json(folder / "mixture.json", Mixture(sources=sources, checks=check_splits(picks, shares)))
+    seed = next(iter(samples.values())).settings.seed
+    return Mixture(folder=folder, settings=settings, seed=seed, sources=sources, checks=check_splits(picks, shares))
 
 
-def read_mixture(folder: Path) -> Mixture:
-    return Mixture.model_validate_json((folder / "mixture.json").read_bytes())
+def mix_samples(
+    samples: Mapping[str, Sample], pins: Mapping[str, Pin], settings: MixtureSettings, folder: Path
+) -> Mixture:
+    """Where duplicates use up a sample's spare text, its source is read further."""
+    samples = dict(samples)
+    with TemporaryDirectory(dir=folder) as scratch:
+
+        def read_further(name: str) -> Sample:
+            log.info("%s: duplicates used up its spare text; reading further", name)
+            before = samples[name].settings
+            more = replace(before, spare_percent=5 * before.spare_percent)
+            return draw_sample(pins[name], more, Path(mkdtemp(dir=scratch)))
+
+        while True:
+            try:
+                return _mix(samples, settings, folder)
+            except _SpareExhaustedError as short:
+                samples |= for_each_source(short.sources, read_further)

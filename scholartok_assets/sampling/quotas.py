@@ -6,6 +6,8 @@ from typing import TypeVar
 
 K = TypeVar("K")
 
+SLACK = 3  # bytes that a quota may lack: the most that cutting at a character can lose
+
 
 def quotas(total: int, weights: Mapping[K, Fraction | int]) -> dict[K, int]:
     """Largest remainder: the shares sum to `total` exactly, and ties go to the smaller share."""

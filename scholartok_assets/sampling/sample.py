@@ -1,7 +1,9 @@
 """One source's sample: enough chunks for its two quotas, with some to spare. It knows no other source."""
 
+import logging
 from collections import Counter
 from collections.abc import Callable, Iterable
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -11,9 +13,13 @@ from scholartok_assets.sampling.chunks import Chunk, spans, write_chunks
 from scholartok_assets.sampling.quotas import parent_cap, quotas
 from scholartok_assets.sampling.split import SPLITS, Split, split_of
 from scholartok_assets.sources.documents import Document, Drop
-from scholartok_assets.store import Record, Step, write_json
+from scholartok_assets.sources.parallel import current_task
+from scholartok_assets.sources.pin import Pin
+from scholartok_assets.sources.scan import scan
+from scholartok_assets.store import Summary
+from scholartok_assets.text import size
 
-SAMPLE = Step("sample", 1)
+log = logging.getLogger("scholartok")
 SPARE_PERCENT = 15  # refills what the mixture drops as duplicates of other sources
 
 
@@ -45,15 +51,19 @@ def totals(recipe: Recipe) -> dict[Split, int]:
     return {"validation": recipe.validation_utf8_bytes, "train": recipe.training_utf8_bytes}
 
 
-class Scan(Record):
+class Sample(Summary):
     """What became of the rows that were read: `scanned` is `kept` plus the drops."""
 
+    settings: SampleSettings
     scanned: int
     kept: int
     drops: dict[str, int]
     bytes: dict[Split, int]
     parents_from: dict[str, int]
     stopped: Literal["full", "exhausted", "limit"]
+
+    def path(self, split: Split) -> Path:
+        return self.folder / f"{split}.parquet"
 
 
 class _Pool:
@@ -89,9 +99,9 @@ class _Pool:
         return None if len(self.chunks) > before else Drop.DUPLICATE
 
 
-def sample(
+def _fill_pools(
     items: Iterable[Document | Drop], settings: SampleSettings, folder: Path, progress: Callable[[int, float], None]
-) -> None:
+) -> Sample:
     """Read until both pools are full. The held-out pool never looks at the training pool, so it ignores its size."""
     pools = {split: _Pool(settings.quotas[split], settings) for split in SPLITS}
     drops: Counter[str] = Counter()
@@ -116,7 +126,9 @@ def sample(
             break
     for name, pool in pools.items():
         write_chunks(folder / f"{name}.parquet", {"": list(pool.chunks.values())}, rows=True)
-    summary = Scan(
+    return Sample(
+        folder=folder,
+        settings=settings,
         scanned=scanned,
         kept=scanned - drops.total(),
         drops=dict(sorted(drops.items())),
@@ -124,8 +136,12 @@ def sample(
         parents_from=parents_from,
         stopped=stopped,
     )
-    write_json(folder / "scan.json", summary)
 
 
-def read_scan(folder: Path) -> Scan:
-    return Scan.model_validate_json((folder / "scan.json").read_bytes())
+def draw_sample(pin: Pin, settings: SampleSettings, folder: Path) -> Sample:
+    """To be called within `for_each_source`."""
+    task = current_task()
+    with closing(scan(pin, settings.seed)) as items:
+        drawn = _fill_pools(items, settings, folder, task.progress)
+    log.info("%s: sampled %s from %s rows", task.source, size(sum(drawn.bytes.values())), f"{drawn.scanned:,}")
+    return drawn

@@ -58,12 +58,17 @@ def _walk(root: Path) -> dict[str, Path]:
     return found
 
 
+def stamp(status: os.stat_result) -> str:
+    """It changes whenever the file does."""
+    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}:{status.st_ino}"
+
+
 def _identify(paths: dict[str, Path], store: Store | None, topic: str) -> list[File]:
     """Hash each file, unless it is untouched since the store last did. Without a store, nothing is hashed."""
     known = (store.recall("digests", topic) if store else None) or {}
     statuses = {name: path.stat() for name, path in paths.items()}
-    stamps = {name: f"{s.st_size}:{s.st_mtime_ns}:{s.st_ctime_ns}:{s.st_ino}" for name, s in statuses.items()}
-    digests = {stamp: known.get(stamp, "") for stamp in stamps.values()}
+    stamps = {name: stamp(status) for name, status in statuses.items()}
+    digests = {own: known.get(own, "") for own in stamps.values()}
     if store and (new := [name for name in paths if stamps[name] not in known]):
         if (total := sum(statuses[name].st_size for name in new)) >= SLOW_TO_HASH:
             log.info("Hashing %s of new input, once, so that a changed file is noticed", size(total))

@@ -1,19 +1,19 @@
 """A source, fixed to the exact files that a run reads."""
 
 import itertools
+import os
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from scholartok_assets.errors import InputError
 from scholartok_assets.recipe.known import ReadOptions, read_options
 from scholartok_assets.recipe.patterns import expand_ranges, is_glob
 from scholartok_assets.recipe.schema import Source
 from scholartok_assets.sources.files import File, choose, format_by_name
-from scholartok_assets.sources.local import installed_files, local_files
-from scholartok_assets.store import Record, Step, Store, digest
-
-LISTING = Step("listing", 1)
+from scholartok_assets.sources.local import installed_files, local_files, stamp
+from scholartok_assets.store import Store, digest
 
 
 @dataclass(frozen=True)
@@ -22,10 +22,15 @@ class Pin:
     fingerprint: str  # of the files' names and content: a commit that touches none of them leaves it unchanged
     files: tuple[File, ...]
     reading: ReadOptions
+    stamps: dict[str, str] = field(default_factory=dict)  # of local files, by path
 
-
-class Listing(Record):
-    files: dict[str, tuple[int, str]]
+    def require_unchanged(self) -> None:
+        """A pin may be used long after it was taken."""
+        for path, then in self.stamps.items():
+            if not os.path.exists(path) or stamp(os.stat(path)) != then:
+                raise InputError(
+                    f"{path} has changed since the source was last looked at. Materialize the source's sample again."
+                )
 
 
 def is_commit(revision: str | None) -> bool:
@@ -55,12 +60,12 @@ def _hub_files(source: Source, repo: str, store: Store | None) -> tuple[str, lis
         if store:
             store.remember(commit, "branch", repo, wanted)
     folders = sorted(_folders(source.files))
-
-    def listed() -> Listing:
+    entries: dict[str, tuple[int, str]] | None = store.recall("listing", repo, commit, folders) if store else None
+    if entries is None:
         pages = (hub.list_files(repo, commit, folder, recursive=recursive) for folder, recursive in folders)
-        return Listing(files={name: entry for page in pages for name, entry in page.items()})
-
-    entries = (store.record(LISTING, (repo, commit, folders), Listing, listed) if store else listed()).files
+        entries = {name: entry for page in pages for name, entry in page.items()}
+        if store:
+            store.remember(entries, "listing", repo, commit, folders)
     names = choose(
         {name: size for name, (size, _) in entries.items()}, source.files, source.format, f"{repo}@{commit[:8]}"
     )
@@ -81,4 +86,5 @@ def pin(source: Source, store: Store | None, locate: Callable[[str], Path] = Pat
     reading = read_options(source)
     if reading.format != "text" and all(format_by_name(file.name) == reading.format for file in files):
         reading = replace(reading, format=None)  # stating what the names already say is no reason to sample again
-    return Pin(commit or fingerprint, fingerprint, tuple(files), reading)
+    stamps = {} if commit else {file.location: stamp(os.stat(file.location)) for file in files}
+    return Pin(commit or fingerprint, fingerprint, tuple(files), reading, stamps)

@@ -37,6 +37,7 @@ def scan(pin: Pin, seed: int, *, threads: int = LANES) -> Generator[Document | D
     """Lanes of files take turns. Each reads its next turn meanwhile, which hides latency and changes no order."""
     if not pin.files:
         raise ScholartokError("Its files cannot be reached, and this home has no sample of them. Restore the files.")
+    pin.require_unchanged()
     files = sorted(pin.files, key=lambda file: digest(seed, file.stem))
     lanes = [_lane(files[index::LANES], pin.reading, seed) for index in range(min(LANES, len(files)))]
     pool = ThreadPoolExecutor(threads)

@@ -9,21 +9,21 @@ import os
 import sqlite3
 import sys
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
 import sqlalchemy
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param, RunTag
+from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, Run, RunTag, ViewType
 from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
 from scholartok_assets.errors import explain
 from scholartok_assets.home import Home
-from scholartok_assets.store import locked, replacing
+from scholartok_assets.store import digest, locked, read_json, replacing
+from scholartok_assets.tracking.entries import Entry, RunEntry
 
-KEY, LOGGED = "scholartok.key", "scholartok.logged"
+KEY, RECIPE, FILES, NOTE = "scholartok.key", "scholartok.recipe", "scholartok.files", "mlflow.note.content"
 
 
 def _create_store(home: Home) -> None:
@@ -40,106 +40,113 @@ def _create_store(home: Home) -> None:
         sqlalchemy.event.remove(sqlalchemy.Engine, "connect", hurry)
 
 
-def _slices(items: list[Any], size: int) -> Iterator[list[Any]]:
-    return (items[start : start + size] for start in range(0, len(items), size))
+class Client:
+    """Every call may be repeated, or cut short and repeated: it adds only what a run lacks."""
 
-
-class Session:
     def __init__(self, home: Home) -> None:
         self.home, self.lock = home, home.locks / "mlflow"
         with locked(self.lock):
             if not os.environ.get("MLFLOW_TRACKING_URI") and not (home.mlflow / "mlflow.db").exists():
                 _create_store(home)
-            self.client = MlflowClient(home.tracking_uri)
-            self.client.search_experiments(max_results=1)
+            self.mlflow = MlflowClient(home.tracking_uri)
+            self.mlflow.search_experiments(max_results=1)
 
-    def ready(self) -> None:
-        """Answering at all shows that the store exists and opens."""
+    def experiment(self, name: str) -> str:
+        with locked(self.lock):
+            return self._experiment(name)
+
+    def record(self, entry: dict[str, Any]) -> dict[str, Any]:
+        with locked(self.lock):
+            for unsent in sorted(self.home.unsent.glob("[!.]*")):
+                with suppress(Exception):  # it stays for a later run, and must not cost this one its record
+                    self._record(Entry.model_validate(read_json(unsent)))
+                    unsent.unlink()
+            return self._record(Entry.model_validate(entry))
 
     def _experiment(self, name: str) -> str:
-        if not (found := self.client.get_experiment_by_name(name)):
+        if not (found := self.mlflow.get_experiment_by_name(name)):
             # Without a location, a local store would put files in ./mlruns. A server chooses its own.
             served = self.home.tracking_uri.startswith(("http", "databricks"))
             location = None if served else (self.home.mlflow / "artifacts").as_uri()
-            return self.client.create_experiment(name, location, {"mlflow.experimentKind": "custom_model_development"})
+            return self.mlflow.create_experiment(name, location, {"mlflow.experimentKind": "custom_model_development"})
         if found.lifecycle_stage == "deleted":
-            self.client.restore_experiment(found.experiment_id)
+            self.mlflow.restore_experiment(found.experiment_id)
         return str(found.experiment_id)
 
-    def _run(self, experiment: str, key: str, name: str, tags: Mapping[str, str]) -> str:
-        found = self.client.search_runs([experiment], f"tags.`{KEY}` = '{key}'", max_results=1)
-        return str(
-            (
-                found[0] if found else self.client.create_run(experiment, tags={KEY: key, **tags}, run_name=name)
-            ).info.run_id
+    def _find(self, experiment: str, tag: str, value: str) -> Run | None:
+        """Deleted runs count too, since a new parent would leave the old one's children without any."""
+        return next(iter(self.mlflow.search_runs([experiment], f"tags.`{tag}` = '{value}'", ViewType.ALL, 1)), None)
+
+    def _name(self, experiment: str, entry: Entry) -> str:
+        """What kind of run it is comes first, since MLflow's table shows little more."""
+        kind = f"experiment {entry.overrides}".strip() if entry.purpose == "experiment" else entry.purpose
+        if kind == "run":
+            kind = "edit" if self._find(experiment, RECIPE, digest(entry.recipe_id)[:20]) else "first run"
+        return f"{kind} {entry.parent.key[:6]}" + (f" of {entry.recipe_id}" * (entry.experiment != entry.recipe_id))
+
+    def _record(self, entry: Entry) -> dict[str, Any]:
+        experiment = self._experiment(entry.experiment)
+        parent = self._find(experiment, KEY, entry.parent.key) or self.mlflow.create_run(
+            experiment, tags={KEY: entry.parent.key}, run_name=self._name(experiment, entry)
         )
-
-    def open(
-        self, experiment: str, key: str, name: str, tags: dict[str, str], children: dict[str, list[str]]
-    ) -> dict[str, Any]:
-        """Find or create the runs. `children` has each one's key and name."""
-        with locked(self.lock):
-            experiment = self._experiment(experiment)
-            parent = self._run(experiment, key, name, tags)
-            runs = {
-                child: self._run(experiment, own[0], own[1], tags | {"mlflow.parentRunId": parent})
-                for child, own in children.items()
-            }
-        return {"experiment": experiment, "parent": parent, "children": runs}
-
-    def log(
-        self,
-        run: str,
-        key: str,
-        params: dict[str, str],
-        metrics: list[list[Any]],
-        tags: dict[str, str],
-        files: list[str],
-    ) -> None:
-        """Unless the run already holds what `key` stands for."""
-        with locked(self.lock):
-            held = self.client.get_run(run).data
-            if held.tags.get(LOGGED) == key:
-                return
-            now = int(time.time() * 1000)
-            for some in _slices(
-                [Param(name, value[:6000]) for name, value in params.items() if name not in held.params], 100
-            ):
-                self.client.log_batch(run, params=some)
-            for some in _slices(
-                [Metric(name, value, now, step) for name, value, step in metrics if held.metrics.get(name) != value],
-                1000,
-            ):
-                self.client.log_batch(run, metrics=some)
-            for file in files:
-                self.client.log_artifact(run, file)
-            self.client.set_terminated(run, "FINISHED")
-            self.client.log_batch(
-                run, tags=[RunTag(name, value[:5000]) for name, value in (tags | {LOGGED: key}).items()]
+        own_recipe = {} if entry.purpose == "experiment" else {RECIPE: digest(entry.recipe_id)[:20]}
+        self._fill(parent, entry.parent, entry, own_recipe)
+        children = {}
+        for name, child in entry.children.items():
+            nested = {"mlflow.parentRunId": parent.info.run_id}
+            run = self._find(experiment, KEY, child.key) or self.mlflow.create_run(
+                experiment, tags={KEY: child.key, **nested}, run_name=f"{name} ({parent.info.run_name})"
             )
+            self._fill(run, child, entry, nested)
+            children[name] = run.info.run_id
+        return {"experiment": experiment, "parent": parent.info.run_id, "children": children}
 
-    def abandon(self, runs: list[str], status: str) -> None:
-        """End those runs that have no results."""
-        for run in runs:
-            if LOGGED not in self.client.get_run(run).data.tags:
-                self.client.set_terminated(run, status)
+    def _fill(self, run: Run, own: RunEntry, entry: Entry, tags: dict[str, str]) -> None:
+        run_id, held, now = run.info.run_id, run.data, int(time.time() * 1000)
+        if run.info.lifecycle_stage == "deleted":
+            self.mlflow.restore_run(run_id)
+        if not run.inputs or not run.inputs.dataset_inputs:
+            context = [InputTag("mlflow.data.context", "training")]
+            self.mlflow.log_inputs(run_id, [DatasetInput(Dataset(**dict(one)), context) for one in entry.datasets])
+        tags = tags | own.tags
+        if own.files and held.tags.get(FILES) != own.files_key and all(map(os.path.exists, own.files)):
+            for file in own.files:
+                self.mlflow.log_artifact(run_id, file)
+            tags[FILES] = own.files_key
+        metrics = [
+            Metric(name, value, now, 0) for name, value in own.metrics.items() if held.metrics.get(name) != value
+        ]
+        for name in own.curves.keys() - held.metrics.keys():
+            metrics += [Metric(name, value, now, step) for step, value in own.curves[name]]
+        # The link leads to the Dagster run that last added a result, and a release is the last result of all.
+        if "release" not in held.tags and (metrics or "release" in tags or "dagster.run_id" not in held.tags):
+            note = f"{own.note}\n\n[Open the Dagster run]({entry.dagster_url})".strip()
+            tags |= {"dagster.run_id": entry.dagster_run, "dagster.run_url": entry.dagster_url, NOTE: note}
+        self.mlflow.log_batch(
+            run_id,
+            metrics,
+            [Param(name, value[:6000]) for name, value in own.params.items() if name not in held.params],
+            [RunTag(name, value[:5000]) for name, value in tags.items() if held.tags.get(name) != value],
+        )
+        if run.info.status != "FINISHED":
+            self.mlflow.set_terminated(run_id, "FINISHED")
 
 
 def serve(home: Home) -> None:
     logging.disable(logging.WARNING)
     answers, sys.stdout = sys.stdout, sys.stderr  # MLflow prints links to standard output
-    session: Session | Exception
+    client: Client | Exception
     try:
-        session = Session(home)
+        client = Client(home)
     except Exception as error:
-        session = error
+        client = error
     with closing(answers):
         for line in sys.stdin:
-            call, arguments = json.loads(line)
+            call, argument = json.loads(line)
             try:
-                if isinstance(session, Exception):
-                    raise session
-                answer = {"result": getattr(session, call)(**arguments)}
+                if isinstance(client, Exception):
+                    raise client
+                answer = {"result": getattr(client, call)(argument)}
             except Exception as error:
                 answer = {"error": str(explain(error) or error)}
             print(json.dumps(answer), file=answers, flush=True)

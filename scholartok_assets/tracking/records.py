@@ -1,18 +1,36 @@
-"""What a build and its release are, in MLflow's terms."""
+"""What a run's artifacts are, in MLflow's terms."""
 
 import json
+import logging
+import os
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from pydantic import BaseModel
 
+from scholartok_assets.errors import InputError
 from scholartok_assets.evaluation.intervals import Comparison
-from scholartok_assets.pipeline.build import Build
-from scholartok_assets.pipeline.publish import Published, resolve
+from scholartok_assets.graph import Artifacts, Run
 from scholartok_assets.recipe.overrides import describe_overrides
-from scholartok_assets.store import digest
+from scholartok_assets.recipe.portable import NOT_IN_A_RELEASE, portable
+from scholartok_assets.recipe.schema import Recipe, Source
+from scholartok_assets.sources.pin import Pin
+from scholartok_assets.steps.baselines import fetch_baseline
+from scholartok_assets.steps.metrics import measurement
+from scholartok_assets.steps.mixture import mixture
+from scholartok_assets.steps.provenance import recipe_used
+from scholartok_assets.steps.sources import observe
+from scholartok_assets.steps.vocabularies import vocabulary
+from scholartok_assets.store import digest, read_json
 from scholartok_assets.text import markdown, slugs
+from scholartok_assets.tracking.entries import Dataset, Entry, RunEntry
 from scholartok_assets.tracking.tracker import Runs, Tracker
+
+log = logging.getLogger("scholartok")
+
+
+def experiment_name(recipe: Recipe) -> str:
+    return os.environ.get("MLFLOW_EXPERIMENT_NAME") or recipe.id
 
 
 def _leaves(value: object, path: str = "") -> Iterator[tuple[str, object]]:
@@ -27,108 +45,125 @@ def _leaves(value: object, path: str = "") -> Iterator[tuple[str, object]]:
         yield path[:250], value
 
 
-def _metrics(values: Mapping[str, object]) -> list[tuple[str, float, int]]:
-    return [
-        (name, float(v), 0)
-        for name, v in _leaves(values)
-        if isinstance(v, int | float) and not name.endswith("format_version")
-    ]
+def _metrics(values: Mapping[str, object]) -> dict[str, float]:
+    return {name: v for name, v in _leaves(values) if isinstance(v, int | float) and "format_version" not in name}
 
 
-def _params(values: Mapping[str, object]) -> dict[str, str]:
-    return {name: v if isinstance(v, str) else json.dumps(v) for name, v in _leaves(values) if v not in (None, [], ())}
+def _params(recipe: Recipe, pins: Mapping[str, Pin]) -> dict[str, str]:
+    settings = recipe.as_data(without=NOT_IN_A_RELEASE)
+    settings["sources"] = {
+        s["name"]: s | {"name": None, "revision": pins[s["name"]].revision} for s in settings["sources"]
+    }
+    return {name: v if isinstance(v, str) else json.dumps(v) for name, v in _leaves(settings) if v not in (None, [])}
+
+
+def _dataset(source: Source, pin: Pin) -> Dataset:
+    local = {"uri": source.path or f"installed {source.installed}"}
+    place = {"path": source.repo, "revision": pin.revision} if source.repo else local
+    kind = "hugging_face" if source.repo else "local"
+    return Dataset(name=source.name, digest=pin.revision[:12], source_type=kind, source=json.dumps(place))
 
 
 def _by_pair(comparisons: list[Comparison]) -> dict[str, Comparison]:
     return {f"{comparison.challenger}_vs_{comparison.incumbent}": comparison for comparison in comparisons}
 
 
-def _dagster_url(build: Build, dagster_run: str) -> str:
-    return f"{build.home.address('dagster')}/runs/{dagster_run}"
+def _value(graph: Artifacts, key: str) -> Any:
+    return graph[key].value if key in graph else None
 
 
-def open_runs(tracker: Tracker, build: Build, overrides: Mapping[str, Any], dagster_run: str) -> Runs:
-    key = digest(resolve(build)[0], [pin.fingerprint for pin in build.data.pins.values()])[:20]
-    variant = describe_overrides(overrides)[:120] or key[:6]
-    children = {
-        name: (digest(key, name)[:20], f"{name} ({variant})") for name in [*build.recipe.candidates, *build.baselines]
-    }
-    url = _dagster_url(build, dagster_run)
-    tags = {
-        "dagster.run_id": dagster_run,
-        "dagster.run_url": url,
-        "mlflow.note.content": f"[Open the Dagster run]({url})",
-    }
-    return Runs(
-        **tracker.call(
-            "open",
-            experiment=build.recipe.id,
-            key=key,
-            name=f"{build.recipe.id} {variant}",
-            tags=tags,
-            children=children,
+def _parent(graph: Artifacts, common: RunEntry) -> RunEntry:
+    selection, evidence, audit, release = (
+        _value(graph, key) for key in ("selection", "evidence", "leakage", "release")
+    )
+    figures: dict[str, object] = {"sources": graph.one(mixture).sources}
+    tags, lines, files = {}, {}, []
+    if selection:
+        tags["selected"] = selection.selected
+        figures["selected"] = dict(graph.of(measurement)[selection.selected].measures, sources=None, checks=None)
+        figures["decision_holds_percent"] = selection.decision_holds_percent
+        figures["comparisons"] = _by_pair([*selection.comparisons, *selection.others])
+    if evidence:
+        lines["vocab_size"] = evidence.by_vocab_size
+        lines |= {f"training_bytes.{name}": line for name, line in evidence.by_training_bytes.items()}
+        lines |= {f"seed.{name}": line for name, line in evidence.by_seed.items()}
+    if audit:
+        figures["leakage"] = dict(
+            audit.found,
+            pairs={f"{pair.held_out_source}_in_{pair.training_source}": pair for pair in audit.found.pairs},
+            comparisons_without_leaks=_by_pair(audit.found.comparisons_without_leaks),
         )
+    if release:
+        files = [str(path) for path in sorted(release.folder.iterdir()) if path.is_file()]
+        figures["synthetic_percent"] = read_json(release.folder / "manifest.json")["synthetic_percent"]
+        if drift := release.ledger.drift:
+            figures["drift"], tags["drift"] = drift, drift.verdict
+    curves = {f"tokens_by_{name}": [(point.at % 2**63, point.tokens) for point in line] for name, line in lines.items()}
+    own = {"metrics": _metrics(figures), "curves": curves, "tags": common.tags | tags, "files": files}
+    return RunEntry.model_validate(dict(common, **own, files_key=release.version if release else ""))
+
+
+def _child(graph: Artifacts, common: RunEntry, name: str) -> RunEntry:
+    selection, evidence, candidates = _value(graph, "selection"), _value(graph, "evidence"), graph.of(vocabulary)
+    file = (candidates.get(name) or graph.of(fetch_baseline)[name]).file
+    figures: dict[str, object] = {}
+    params, tags = {"tokenizer_name": name}, {"role": "candidate" if name in candidates else "baseline"}
+    if measured := graph.of(measurement).get(name):
+        figures |= dict(measured.measures)
+        params["vocab_size"] = str(measured.measures.vocab_size)
+    if selection:
+        figures["comparison"] = next(
+            (c for c in selection.comparisons + selection.others if c.challenger == name), None
+        )
+        tags["selected"] = str(name == selection.selected).lower()
+    if evidence:
+        figures |= {"cost": evidence.cost.get(name), "audit": evidence.audit.get(name)}
+    return RunEntry(
+        key=digest(common.key, name)[:20],
+        params=common.params | params,
+        metrics=_metrics(figures),
+        tags=common.tags | tags,
+        note=common.note,
+        files=[str(file.path)],
+        files_key=file.digest,
     )
 
 
-def log_release(tracker: Tracker, runs: Runs, build: Build, published: Published, dagster_run: str) -> None:
-    findings, selection, folder = published.findings, build.selection, published.folder
-    evidence, leakage = findings.evidence, findings.leakage
-    settings = resolve(build)[0].as_data()
-    settings["sources"] = {
-        s.pop("name"): s | {"revision": pin.revision}
-        for s, pin in zip(settings["sources"], build.data.pins.values(), strict=True)
-    }
-    params = _params(settings)
-    url = _dagster_url(build, dagster_run)
-    tags = {
-        "release": folder.name,
-        "mlflow.note.content": f"{markdown(selection.reason)}\n\n[Open the Dagster run]({url})",
-    }
-    measures = findings.evaluation.candidates | findings.evaluation.baselines
-    for name, measured in measures.items():
-        saving = next((c for c in (*selection.comparisons, *selection.others) if c.challenger == name), None)
-        figures = {
-            **dict(measured),
-            "cost": evidence.cost.get(name),
-            "audit": evidence.audit.get(name),
-            "comparison": saving,
-        }
-        role = "candidate" if name in build.recipe.candidates else "baseline"
-        tracker.call(
-            "log",
-            run=runs.children[name],
-            key=folder.name,
-            params=params | {"tokenizer_name": name, "vocab_size": str(measured.vocab_size)},
-            metrics=_metrics(figures),
-            tags=tags | {"role": role, "selected": str(name == selection.selected).lower()},
-            files=[str(build.tokenizer(name).path)],
-        )
-    overall = {
-        "selected": dict(measures[selection.selected], sources=None, checks=None),
-        "decision_holds_percent": selection.decision_holds_percent,
-        "comparisons": _by_pair([*selection.comparisons, *selection.others]),
-        "synthetic_percent": findings.synthetic_percent,
-        "sources": findings.counts,
-        "drift": published.drift,
-        "leakage": leakage and {
-            **dict(leakage),
-            "pairs": {f"{pair.held_out_source}_in_{pair.training_source}": pair for pair in leakage.pairs},
-            "comparisons_without_leaks": _by_pair(leakage.comparisons_without_leaks),
-        },
-    }  # fmt: skip
-    curves = {"vocab_size": evidence.by_vocab_size}
-    curves |= {f"training_bytes.{name}": line for name, line in evidence.by_training_bytes.items()}
-    curves |= {f"seed.{name}": line for name, line in evidence.by_seed.items()}
-    steps = [
-        (f"tokens_by_{name}", float(point.tokens), point.at % 2**63) for name, line in curves.items() for point in line
-    ]
-    tracker.call(
-        "log",
-        run=runs.parent,
-        key=digest(folder.name, published.drift),
-        params=params,
-        metrics=_metrics(overall) + steps,
-        tags=tags | {"selected": selection.selected} | ({"drift": published.drift.verdict} if published.drift else {}),
-        files=[str(path) for path in sorted(folder.iterdir()) if path.is_file()],
+def _entry(run: Run, graph: Artifacts, dagster_run: str) -> Entry:
+    graph.require_agreement("These results")
+    pins, selection, release = graph.of(observe), _value(graph, "selection"), _value(graph, "release")
+    used = recipe_used(run.recipe, Artifacts(made for key, made in graph.items() if key != "release"))
+    recipe, _ = portable(used, {name: pin.revision for name, pin in pins.items()}, {})
+    apart = ["experiment"] if run.purpose == "experiment" else []
+    common = RunEntry(
+        key=digest(recipe, [pins[source.name].fingerprint for source in recipe.sources], *apart)[:20],
+        params=_params(recipe, pins),
+        metrics={},
+        tags={"release": release.version} if release else {},
+        note=markdown(selection.reason) if selection else "",
     )
+    return Entry(
+        experiment=experiment_name(recipe),
+        recipe_id=recipe.id,
+        purpose=run.purpose,
+        overrides=describe_overrides(run.overrides)[:120],
+        dagster_run=dagster_run,
+        dagster_url=f"{run.home.address('dagster')}/runs/{dagster_run}",
+        datasets=[_dataset(source, pins[source.name]) for source in recipe.sources],
+        parent=_parent(graph, common),
+        children={name: _child(graph, common, name) for name in (*graph.of(vocabulary), *graph.of(measurement))},
+    )
+
+
+def is_tracked(made: Artifacts) -> bool:
+    """Whether these hold a tokenizer, a measurement or a decision."""
+    return any(one.node.step in (vocabulary, measurement) or one.node.group == "release" for one in made.values())
+
+
+def track(tracker: Tracker, run: Run, made: Artifacts, dagster_run: str) -> Runs | None:
+    """Record what was made, under the recipe that it was really made with. MLflow's faults fail no run."""
+    try:
+        return tracker.record(_entry(run, made.with_ancestors(), dagster_run))
+    except InputError as error:
+        log.warning("Warning: nothing was recorded in MLflow. %s", error)
+        return None

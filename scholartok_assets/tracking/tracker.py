@@ -1,10 +1,12 @@
 """A run's side of the MLflow process."""
 
 import json
+import logging
 import os
 import re
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -12,47 +14,77 @@ from typing import Any
 
 from scholartok_assets.errors import ScholartokError
 from scholartok_assets.home import Home
+from scholartok_assets.store import write_json
+from scholartok_assets.tracking.entries import Entry
+
+log = logging.getLogger("scholartok")
+_SETTINGS = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2", "MLFLOW_HTTP_REQUEST_TIMEOUT": "20", "OPENBLAS_NUM_THREADS": "1"}
+
+
+def table_url(home: Home, experiment: str) -> str:
+    """Without the query, MLflow opens its page about traces."""
+    return f"{home.address('mlflow')}/#/experiments/{experiment}/runs?workflowType=machine_learning"
 
 
 @dataclass(frozen=True)
 class Runs:
+    home: Home
     experiment: str
     parent: str
     children: dict[str, str]
 
-    def url(self, home: Home, child: str | None = None) -> str:
-        run = self.children[child] if child else self.parent
-        return f"{home.address('mlflow')}/#/experiments/{self.experiment}/runs/{run}"
+    def url(self, child: str | None = None) -> str:
+        run = self.children.get(child or "", self.parent)
+        return f"{self.home.address('mlflow')}/#/experiments/{self.experiment}/runs/{run}"
 
-    def comparison_url(self, home: Home) -> str:
-        runs = ",".join(f"%22{run}%22" for run in self.children.values())
-        return f"{home.address('mlflow')}/#/compare-runs?runs=%5B{runs}%5D&experiments=%5B%22{self.experiment}%22%5D"
+    @property
+    def comparison_url(self) -> str:
+        runs, experiments = ",".join(f"%22{run}%22" for run in self.children.values()), f"%22{self.experiment}%22"
+        return f"{self.home.address('mlflow')}/#/compare-runs?runs=%5B{runs}%5D&experiments=%5B{experiments}%5D"
 
 
 class Tracker:
     """Starts MLflow loading at once; the first call waits for it. The process ends when its input does."""
 
     def __init__(self, home: Home) -> None:
+        self.home, self._failed = home, False
+        self.last: Runs | None = None
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", "scholartok_assets.tracking.process", str(home.root)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
-            env={"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2", "OPENBLAS_NUM_THREADS": "1", **os.environ},
+            env=_SETTINGS | dict(os.environ),
             start_new_session=True,  # Ctrl-C is for the run, which then closes this
         )
 
-    def call(self, name: str, /, **arguments: object) -> Any:
+    def _call(self, name: str, argument: object) -> Any:
         assert self._process.stdout
         with suppress(BrokenPipeError):
-            print(json.dumps([name, arguments]), file=self._process.stdin, flush=True)
+            print(json.dumps([name, argument]), file=self._process.stdin, flush=True)
         answer = json.loads(self._process.stdout.readline() or '{"error": "its process ended"}')
         if "error" in answer:
-            cause = re.sub(r"://[^/\s]*@", "://", answer["error"])[:500]  # a URI may hold a password
-            raise ScholartokError(
-                f"MLflow could not record the run: {cause}. Results are kept: check MLFLOW_TRACKING_URI and run again."
-            )
+            cause = re.sub(r"://[^/\s]*@", "://", " ".join(answer["error"].split()))[:300]  # a URI may hold a password
+            where = "MLFLOW_TRACKING_URI" if os.environ.get("MLFLOW_TRACKING_URI") else self.home.mlflow
+            raise ScholartokError(f"MLflow cannot be used ({cause}). Check {where}.")
         return answer["result"]
+
+    def experiment(self, name: str) -> str:
+        return str(self._call("experiment", name))
+
+    def record(self, entry: Entry) -> Runs | None:
+        """After one failure, MLflow is not asked again. Entries are then kept, and a later run sends them."""
+        self.last = None
+        if not self._failed:
+            try:
+                self.last = Runs(self.home, **self._call("record", entry.model_dump()))
+            except ScholartokError as error:
+                log.warning("Warning: %s The run goes on, and the next run will record it there.", error)
+                self._failed = True
+        if self._failed:
+            self.home.unsent.mkdir(parents=True, exist_ok=True)
+            write_json(self.home.unsent / f"{time.time_ns()}.json", entry, indent=None)
+        return self.last
 
     def close(self) -> None:
         """Every call has been answered by now, so nothing is lost."""

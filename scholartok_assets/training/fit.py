@@ -1,54 +1,61 @@
 """One fit for every size: a smaller BPE vocabulary is the beginning of a larger one."""
 
 import logging
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from scholartok_assets.recipe.schema import Challenger, Trainer
+from scholartok_assets.errors import InputError
+from scholartok_assets.recipe.schema import Trainer
 from scholartok_assets.sampling.chunks import read_groups, read_texts
 from scholartok_assets.sources.tokenizer_files import TokenizerFile
-from scholartok_assets.store import Result, Step, Store, cores, read_json, write_json
+from scholartok_assets.store import Record, Summary, cores
 from scholartok_assets.training.bytelevel import BYTES, LOOSE, Digits, Merges, tokenizer_json
 from scholartok_assets.training.reference import merges_of, train_reference
 
 log = logging.getLogger("scholartok")
 
-WORDS, FIT, SUPERWORD, VOCABULARY = Step("words", 1), Step("fit", 1), Step("superword", 1), Step("vocab", 1)
+
+@dataclass(frozen=True)
+class FitSettings:
+    splitter: Digits | str  # a string is a user's own pattern
+    merges: int
+    trainer: Trainer
 
 
 @dataclass(frozen=True)
-class TrainingText:
-    path: Path
-    digests: dict[str, str]  # of each source's part
+class SuperwordSettings:
+    first_stage: FitSettings
+    merges: int
+    specials: tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class Fit:
-    result: Result
+class Fit(Record):
     pattern: str
     engine: str
-
-    @cached_property
-    def merges(self) -> Merges:
-        return read_json(self.result.folder / "merges.json")  # type: ignore[no-any-return]
+    wanted: int  # the text may have had fewer merges
+    merges: Merges
 
 
-@dataclass(frozen=True)
-class Candidate:
-    name: str
+class Candidate(Summary):
     size: int
-    fit: Fit
-    result: Result
+    specials: tuple[str, ...]
+    pattern: str
+    engine: str
+    merges: Merges
 
     @cached_property
     def file(self) -> TokenizerFile:
-        return TokenizerFile(self.result.folder / "tokenizer.json")
+        return TokenizerFile(self.folder / "tokenizer.json")
+
+    def begins_with(self, other: "Candidate") -> bool:
+        same_kind = (self.pattern, self.specials) == (other.pattern, other.specials)
+        return same_kind and self.merges[: len(other.merges)] == other.merges
 
 
-def train_compiled(store: Store, text: TrainingText, digits: Digits, wanted: int, settings: Trainer) -> Merges:
-    """Words are counted per source, on threads, and kept: a change to one source counts only that one again."""
+def _train_compiled(text: Path, sources: Iterable[str], digits: Digits, wanted: int, trainer: Trainer) -> Merges:
     # numba takes most of a second to load, which a run that reuses its fit is spared.
     import numpy as np
 
@@ -56,16 +63,12 @@ def train_compiled(store: Store, text: TrainingText, digits: Digits, wanted: int
     from scholartok_assets.training.splitter import character_classes
     from scholartok_assets.training.words import Words, add_up, count_words
 
-    def counted(source: str) -> Path:
-        columns = (group["text"] for group in read_groups(text.path, source, ["text"]))
-        inputs = (text.digests[source], digits)
-        return store.result(
-            WORDS, inputs, lambda folder: count_words(columns, digits).save(folder / "words.npz")
-        ).folder
+    def counted(source: str) -> Words:
+        return count_words((group["text"] for group in read_groups(text, source, ["text"])), digits)
 
     character_classes()
     with ThreadPoolExecutor(cores()) as pool:
-        words = add_up(Words.load(folder / "words.npz") for folder in pool.map(counted, text.digests))
+        words = add_up(pool.map(counted, sources))
     symbols = np.argsort(BYTES).astype(np.int32)[words.text]
     return learn_merges(
         symbols,
@@ -73,55 +76,37 @@ def train_compiled(store: Store, text: TrainingText, digits: Digits, wanted: int
         words.counts,
         [1] * 256,
         wanted=wanted,
-        least=settings.min_frequency,
-        longest=settings.max_token_length,
+        least=trainer.min_frequency,
+        longest=trainer.max_token_length,
     )
 
 
-def fit(store: Store, text: TrainingText, splitter: Digits | str, wanted: int, settings: Trainer) -> Fit:
-    """At least `wanted` merges, if the text has them. A stored fit that went further serves as well."""
+def fit_bpe(text: Path, sources: Iterable[str], settings: FitSettings) -> Fit:
+    """`text` is a split of these sources, whose words are counted side by side."""
+    splitter, wanted, trainer = settings.splitter, settings.merges, settings.trainer
     pattern = splitter if isinstance(splitter, str) else splitter.pattern
-    if isinstance(splitter, str) and settings.engine == "compiled":
+    if isinstance(splitter, Digits) and trainer.engine == "compiled":
+        merges = _train_compiled(text, sources, splitter, wanted, trainer)
+        return Fit(pattern=pattern, engine="compiled", wanted=wanted, merges=merges)
+    if trainer.engine == "compiled":
         log.info("The compiled trainer does not know the pattern %s, so tokenizers trains it", pattern)
-        settings = settings.model_copy(update={"engine": "tokenizers"})
-    family = (text.digests, pattern, settings)
-    furthest = store.recall(FIT, family) or 0
-    if furthest > wanted and store.folder(FIT, (family, furthest)).exists():
-        wanted = furthest
-
-    def train(folder: Path) -> None:
-        if isinstance(splitter, Digits) and settings.engine == "compiled":
-            merges = train_compiled(store, text, splitter, wanted, settings)
-        else:
-            merges = merges_of(train_reference(read_texts(text.path), pattern, (), 256 + wanted, settings))
-        write_json(folder / "merges.json", merges, indent=None)
-        store.remember(wanted, FIT, family)
-
-    return Fit(store.result(FIT, (family, wanted), train), pattern, settings.engine)
+    merges = merges_of(train_reference(read_texts(text), pattern, (), 256 + wanted, trainer))
+    return Fit(pattern=pattern, engine="tokenizers", wanted=wanted, merges=merges)
 
 
-def fit_challenger(
-    store: Store, text: TrainingText, challenger: Challenger, specials: tuple[str, ...], settings: Trainer
-) -> Fit:
-    wanted = challenger.vocab_size - 256 - len(specials)
-    if challenger.kind != "superword":
-        return fit(store, text, challenger.pattern or Digits(challenger.group, challenger.from_right), wanted, settings)
-    kept = int(wanted * challenger.switch)
-    plain = fit(store, text, Digits(), kept, settings)
+def fit_superwords(text: Path, sources: Iterable[str], settings: SuperwordSettings) -> Fit:
+    from scholartok_assets.training.superword import second_stage
 
-    def train(folder: Path) -> None:
-        from scholartok_assets.training.superword import second_stage
-
-        first = plain.merges[:kept]
-        second = second_stage(first, text.path, specials, wanted - len(first), settings)
-        write_json(folder / "merges.json", [*first, *second], indent=None)
-
-    result = store.result(SUPERWORD, (text.digests, LOOSE, kept, wanted, specials, settings), train)
-    return replace(plain, result=result, pattern=LOOSE, engine="compiled")
+    first = fit_bpe(text, sources, settings.first_stage).merges
+    second = second_stage(first, text, settings.specials, settings.merges - len(first), settings.first_stage.trainer)
+    return Fit(pattern=LOOSE, engine="compiled", wanted=settings.merges, merges=[*first, *second])
 
 
-def cut_to_size(store: Store, fitted: Fit, name: str, size: int, specials: tuple[str, ...]) -> Candidate:
-    def write(folder: Path) -> None:
-        (folder / "tokenizer.json").write_bytes(tokenizer_json(fitted.merges, fitted.pattern, specials, size).encode())
-
-    return Candidate(name, size, fitted, store.result(VOCABULARY, (fitted.result.key, size, specials), write))
+def cut_to_size(fit: Fit, size: int, specials: tuple[str, ...], folder: Path) -> Candidate:
+    kept = size - 256 - len(specials)
+    if kept > fit.wanted:
+        raise InputError(f"The fit was made for fewer than {size:,} entries. Materialize it again.")
+    (folder / "tokenizer.json").write_bytes(tokenizer_json(fit.merges, fit.pattern, specials, size).encode())
+    return Candidate(
+        folder=folder, size=size, specials=specials, pattern=fit.pattern, engine=fit.engine, merges=fit.merges[:kept]
+    )

@@ -1,7 +1,6 @@
 """Counting distinct words, in memory that follows their number and not the text's length."""
 
 from collections.abc import Iterable
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -27,14 +26,6 @@ class Words(NamedTuple):
     text: Bytes
     ends: Integers
     counts: Integers
-
-    def save(self, path: Path) -> None:
-        np.savez(path, *self)
-
-    @classmethod
-    def load(cls, path: Path) -> "Words":
-        with np.load(path) as arrays:
-            return cls(*arrays.values())
 
 
 @inlined

@@ -8,8 +8,7 @@ from pathlib import Path
 import pytest
 from tokenizers import Tokenizer
 
-from scholartok_assets.pipeline.publish import publish
-from scholartok_tests.support.running import build, graphql, read, scholartok, ui, wait_for
+from scholartok_tests.support.running import freeze, graphql, read, scholartok, ui, wait_for
 from scholartok_tests.support.text import HOSTILE, jsonl, packed, records, write_recipe
 
 
@@ -46,10 +45,7 @@ def test_two_folders_of_text_reach_a_frozen_tokenizer(cli, tmp_path, files):
         for row in records(name, count):
             (tmp_path / name / f"{row['id']}.md").write_text(row["text"])
     (tmp_path / "recipe.yaml").write_text(cli("init", tmp_path / "my notes", tmp_path / "código").out)
-    assert (
-        len(read(publish(build(tmp_path / "recipe.yaml", tmp_path / "home")).folder / "evaluation.json")["candidates"])
-        == 2
-    )
+    assert len(read(freeze(tmp_path / "recipe.yaml", tmp_path / "home") / "evaluation.json")["candidates"]) == 2
 
 
 def test_init_blames_only_the_source_with_nothing_held_out(cli, tmp_path):
@@ -118,4 +114,4 @@ def test_an_installed_copy_runs_the_demo_and_serves_the_ui(tmp_path, origin):
     }
     assert "is selected" in scholartok("run", **elsewhere).stdout
     with ui(**elsewhere) as (dagster, _):
-        assert len(wait_for(lambda: graphql(dagster, "{assetNodes {id}}")["assetNodes"])) == 31
+        assert len(wait_for(lambda: graphql(dagster, "{assetNodes {id}}")["assetNodes"])) == 33

@@ -12,13 +12,12 @@ from scholartok_assets import Release, build_definitions, load_recipe
 from scholartok_assets.corpus import layout
 from scholartok_assets.corpus.plan import input_files
 from scholartok_assets.corpus.run import begin, finish
-from scholartok_assets.defs import corpus_asset
+from scholartok_assets.defs import fan_out
 from scholartok_assets.errors import InputError
-from scholartok_assets.pipeline.corpus import plan_corpus
-from scholartok_assets.pipeline.publish import publish
 from scholartok_assets.recipe.schema import Source
 from scholartok_assets.sampling.split import bucket
 from scholartok_assets.sources.pin import pin
+from scholartok_assets.steps import corpus, tokenizer_graph
 from scholartok_tests.support.running import build, scholartok
 from scholartok_tests.support.text import jsonl, records, write_recipe
 
@@ -74,7 +73,8 @@ def test_a_budget_is_shared_by_weight_even_when_files_yield_unevenly(tmp_path):
 
 def planned(recipe, home):
     made = build(recipe, home)
-    return plan_corpus(made, made.recipe.corpus, publish(made).folder)
+    (node,) = corpus.corpus_graph(made.run.recipe, tokenizer_graph(made.run.recipe))
+    return corpus.plan_corpus(made.run, node.settings, made.artifacts.inputs_of(node))
 
 
 def test_a_budget_does_not_favour_short_documents_where_each_is_a_file(tmp_path, caplog):
@@ -116,12 +116,14 @@ def test_mending_a_file_keeps_the_work_on_the_others_though_the_folder_is_new(tm
     assert finish(tmp_path / "new", 1) == finish(tmp_path / "calm", 1)
 
 
+@pytest.mark.cluster
 def test_a_run_that_fans_out_does_so_again_for_what_is_still_due_and_assembles_when_nothing_is(tmp_path, monkeypatch):
-    recipe, honest = load_recipe(write_recipe(tmp_path, corpus={})), corpus_asset.encode_files
+    monkeypatch.setenv("SCHOLARTOK_BROKER", "redis://127.0.0.1:9/0")  # never asked: this job runs in one process
+    recipe, honest = load_recipe(write_recipe(tmp_path, corpus={})), fan_out.encode_files
     job = build_definitions(recipe, tmp_path / "home").resolve_job_def("small_corpus")
 
     def steps():
-        result = job.execute_in_process(tags={corpus_asset.FAN_OUT: "true"}, raise_on_error=False)
+        result = job.execute_in_process(tags={fan_out.FAN_OUT: "true"}, raise_on_error=False)
         return sorted(event.step_key.rpartition("small_")[2] for event in result.get_step_success_events())
 
     def distrusting(scratch, limits, workers):
@@ -129,8 +131,8 @@ def test_a_run_that_fans_out_does_so_again_for_what_is_still_due_and_assembles_w
         scratch.distrust.touch()
 
     with monkeypatch.context() as patch:
-        patch.setattr(corpus_asset, "encode_files", distrusting)
-        patch.setattr(corpus_asset, "finish", lambda *_: 1 / 0)
+        patch.setattr(fan_out, "encode_files", distrusting)
+        patch.setattr(corpus, "finish", lambda *_: 1 / 0)
         assert [step for step in steps() if "encode" in step] == ["encode[0]", "encode[1]", "encode_more[0]"]
     assert "assemble" in steps()
     assert any(tmp_path.glob("home/corpora/small/*/manifest.json"))

@@ -9,7 +9,6 @@ import dagster as dg
 import pytest
 
 from scholartok_assets import build_definitions
-from scholartok_assets.pipeline import build as build_module
 from scholartok_tests.support.running import COMMAND, mlflow_runs, read, scholartok, tree
 from scholartok_tests.support.text import write_recipe
 
@@ -68,26 +67,19 @@ def test_mlflow_has_the_releases_figures_files_and_links(ran):
     assert records[0].asset_materialization.metadata["MLflow run"].url.endswith(larger.info.run_id)
 
 
-def test_a_sweep_of_three_sizes_by_two_training_sizes_makes_two_fits_and_moves_no_link(ran):
+def test_a_sweep_of_three_sizes_by_two_training_sizes_samples_twice_and_moves_no_link(ran):
     recipe, home, _ = ran
     links = [(home / "releases/small" / name).resolve() for name in ("current", "latest")]
-    fits, runs = len(list(home.glob("store/fit-*"))), len(mlflow_runs(home)[1])
+    mixtures, runs = len(list(home.glob("store/mixture-*"))), len(mlflow_runs(home)[1])
     printed = scholartok(
         "run", recipe, "--home", home, "--set", "vocab_sizes=400,500,600", "--set", "training_utf8_bytes=100kB,200kB"
     ).stdout
     assert printed.count("vocab_sizes=") == 6
-    assert len(list(home.glob("store/fit-*"))) == fits + 2
+    assert len(list(home.glob("store/mixture-*"))) == mixtures + 2
     new = mlflow_runs(home)[1][:-runs]
     assert len(new) == 12
     assert len({(run.data.params["vocab_sizes"], run.data.params["training_utf8_bytes"]) for run in new}) == 6
     assert [(home / "releases/small" / name).resolve() for name in ("current", "latest")] == links
-
-
-def execute(ran, selection=None, **overrides):
-    recipe, home, _ = ran
-    job = build_definitions(recipe, home).resolve_job_def("small_release")
-    config = {"resources": {"small_run": {"config": {"overrides": overrides}}}}
-    return job.execute_in_process(config, asset_selection=selection, raise_on_error=False)
 
 
 def test_every_stage_is_an_asset_with_lineage(ran):
@@ -97,35 +89,10 @@ def test_every_stage_is_an_asset_with_lineage(ran):
         return {"/".join(parent.path[1:]) for parent in graph.get(dg.AssetKey(["small", *key])).parent_keys}
 
     assert parents("sample", "cafe_notes") == {"source/cafe_notes"}
-    assert parents("mixture") == {"sample/cafe_notes", "sample/web-text"}
     assert parents("fit") == {"split/train"}
     assert parents("metric", "1200", "renyi_efficiency") == {"vocab/1200", "split/validation"}
     assert not graph.has(dg.AssetKey(["small", "corpus"]))
     assert all(node.description for node in graph.asset_nodes)
-
-
-def test_one_asset_can_be_materialized_alone(ran):
-    result = execute(ran, [dg.AssetKey(["small", "sample", "web-text"])])
-    assert ["/".join(event.asset_key.path[1:]) for event in result.get_asset_materialization_events()] == [
-        "source/web-text",
-        "sample/web-text",
-    ]
-
-
-def test_the_launchpad_refuses_overrides_that_change_the_graph(ran):
-    (failure,) = execute(ran, vocab_sizes=[500]).get_step_failure_events()
-    assert "would add or remove assets" in failure.step_failure_data.user_failure_data.description
-
-
-def test_a_failed_check_blocks_the_release(ran, monkeypatch):
-    honest, before = build_module.encode_held_out, set((ran[1] / "releases/small").iterdir())
-    monkeypatch.setattr(build_module, "encode_held_out", lambda content, texts, size: honest(content, texts, size + 1))
-    result = execute(ran, validation_utf8_bytes=20_000)
-    assert {check.check_name for check in result.get_asset_check_evaluations() if not check.passed} == {
-        "vocabulary_size"
-    }
-    assert not result.success
-    assert set((ran[1] / "releases/small").iterdir()) == before
 
 
 def test_an_unfillable_quota_exits_2_with_its_figures(ran):

@@ -11,7 +11,6 @@ from tokenizers import Tokenizer, normalizers
 from scholartok_assets.encoding import load_tokenizer
 from scholartok_assets.evaluation.cost import costs
 from scholartok_assets.evaluation.heldout import encode_held_out
-from scholartok_assets.pipeline.evidence import gather_evidence
 from scholartok_assets.recipe.schema import Model
 from scholartok_assets.training.bytelevel import BYTES, Digits, token_bytes, tokenizer_json, unreachable
 from scholartok_tests.support.running import build, read
@@ -19,7 +18,7 @@ from scholartok_tests.support.text import write_recipe
 
 
 def chunks(small, split):
-    return pq.read_table(small.data.split(split)).to_pylist()
+    return pq.read_table(small[f"split/{split}"].path).to_pylist()
 
 
 def candidate(release, name):
@@ -77,7 +76,7 @@ def test_a_token_of_one_parent_is_found(tmp_path):
     (tmp_path / "a.jsonl").write_text(
         json.dumps({"id": "a-1", "text": " QXQ" * 900}) + "\n" + (tmp_path / "a.jsonl").read_text()
     )
-    assert " QXQ" in gather_evidence(build(recipe, tmp_path / "home")).audit["1000"].one_parent.examples
+    assert " QXQ" in build(recipe, tmp_path / "home")["evidence"].audit["1000"].one_parent.examples
 
 
 def test_an_unreachable_token_is_found():
@@ -104,24 +103,26 @@ def test_the_size_curve_is_what_each_size_gives(small, release):
     assert [point["at"] for point in points] == [512, 768, 1000, 1024, 1200]
     for point in points:
         tokenizer = Tokenizer.from_str(
-            tokenizer_json(small.fit.merges, Digits().pattern, small.recipe.special_tokens, point["at"])
+            tokenizer_json(small["fit"].merges, Digits().pattern, small.run.recipe.special_tokens, point["at"])
         )
-        assert point["tokens"] == sum(len(tokenizer.encode(text).ids) for text in small.held_out.texts)
+        assert point["tokens"] == sum(
+            len(tokenizer.encode(text).ids) for text in small["split/validation"].held_out.texts
+        )
 
 
 def test_curves_on_request_match_separate_runs(tmp_path):
-    evidence = gather_evidence(
-        build(write_recipe(tmp_path, curves={"training_bytes": [50_000], "seeds": [1]}), tmp_path / "home")
-    )
+    evidence = build(write_recipe(tmp_path, curves={"training_bytes": [50_000], "seeds": [1]}), tmp_path / "home")[
+        "evidence"
+    ]
     less = build(write_recipe(tmp_path, training_utf8_bytes=50_000), tmp_path / "other")
     assert [point.at for point in evidence.by_training_bytes["1000"]] == [50_000, 300_000]
-    assert evidence.by_training_bytes["1000"][0].tokens == less.measures("1000").tokens
+    assert evidence.by_training_bytes["1000"][0].tokens == less["metric/1000/tokens"].measures.tokens
     assert [point.at for point in evidence.by_seed["1200"]] == [1, 20261016]
 
 
 @pytest.mark.parametrize(("tied", "body", "share"), [(True, 900_000, 12), (False, 800_000, 24)])
 def test_the_cost(small, tied, body, share):
-    measures = small.evaluation.candidates
+    measures = small["release"].evaluation.candidates
     cost = costs(Model(parameters=1_000_000, width=100, tied=tied), measures)["1200"]
     assert (cost.embedding_share_percent, cost.flops_per_token) == (share, 2 * (body + 120_000))
     assert cost.flops_per_byte == pytest.approx(cost.flops_per_token / measures["1200"].bytes_per_token, abs=1)
@@ -154,9 +155,9 @@ def test_a_baseline_is_never_selected_and_a_lossy_one_gets_no_credit(release, tm
         write_recipe(tmp_path, vocab_sizes=[300], baselines=["lossy.json", str(release / "candidates/1200")]),
         tmp_path / "home",
     )
-    assert made.selection.selected == "300"
-    assert [(c.challenger, c.saving_percent > 10) for c in made.selection.others] == [("1200", True)]
-    assert "lossy loses text" in made.selection.warnings[-1]
+    assert made["selection"].selected == "300"
+    assert [(c.challenger, c.saving_percent > 10) for c in made["selection"].others] == [("1200", True)]
+    assert "lossy loses text" in made["selection"].warnings[-1]
 
 
 @pytest.mark.slow
@@ -164,6 +165,6 @@ def test_hub_models_are_baselines(tmp_path):
     made = build(
         write_recipe(tmp_path, baselines=["openai-community/gpt2", "google-bert/bert-base-uncased"]), tmp_path / "home"
     )
-    found = made.evaluation.baselines
+    found = made["release"].evaluation.baselines
     assert [(m.vocab_size, m.checks["roundtrip"]) for m in found.values()] == [(50257, True), (30522, False)]
-    assert made.baselines["gpt2"].pinned.startswith("openai-community/gpt2@")
+    assert made["baseline_file/gpt2"].pinned.startswith("openai-community/gpt2@")

@@ -3,17 +3,9 @@ import pytest
 
 from scholartok_assets import load_recipe
 from scholartok_assets.home import Home
-from scholartok_assets.pipeline.refresh import look_upstream, remember_sources
+from scholartok_assets.pipeline.refresh import look_upstream
 from scholartok_tests.support.running import build, graphql, read, scholartok, ui, wait_for
-from scholartok_tests.support.text import jsonl, packed, records, write_recipe
-
-
-def hub_recipe(hub, folder, **keys):
-    sources = [
-        {"name": name, "repo": f"o/{name}", "revision": hub.publish(f"o/{name}", {"d.json.gz": packed(records(name))})}
-        for name in "ab"
-    ]
-    return write_recipe(folder, sources, **keys)
+from scholartok_tests.support.text import hub_recipe, jsonl, packed, records, write_recipe
 
 
 def test_only_a_commit_that_touches_its_files_changes_a_source(hub, tmp_path):
@@ -38,16 +30,14 @@ def test_a_source_out_of_reach_hides_no_change(hub, tmp_path):
 
 def test_local_files_are_watched_and_a_missing_folder_keeps_its_sample(tmp_path):
     first = build(write_recipe(tmp_path), tmp_path / "home")
-    _ = first.data.mixture
-    remember_sources(first.home, first.recipe, first.data.pins, refreshed=False)
     (tmp_path / "a.jsonl").touch()
-    assert not look_upstream(first.recipe, first.home).changed
+    assert not look_upstream(first.run.recipe, first.run.home).changed
     (tmp_path / "a.jsonl").unlink()
     (tmp_path / "b.jsonl").write_bytes(jsonl(records("c")))
-    upstream = look_upstream(first.recipe, first.home)
-    again = type(first)(first.recipe, first.home, upstream.revisions).data.mixture
+    upstream = look_upstream(first.run.recipe, first.run.home)
+    again = build(tmp_path / "recipe.json", tmp_path / "home", "mixture", revisions=upstream.revisions)["mixture"]
     assert upstream.changed == ["b"]
-    assert [again.sources[name] == first.data.mixture.sources[name] for name in "ab"] == [True, False]
+    assert [again.sources[name] == first["mixture"].sources[name] for name in "ab"] == [True, False]
 
 
 def test_a_refresh_makes_a_release_to_promote_and_leaves_the_pins(hub, tmp_path, cli):
@@ -63,9 +53,8 @@ def test_a_refresh_makes_a_release_to_promote_and_leaves_the_pins(hub, tmp_path,
     assert read(links / "latest/manifest.json")["sources"]["b"]["revision"] == commit
     assert (recipe.read_bytes(), (links / "current").resolve()) == (written, frozen)
     assert "No source has changed" in cli("refresh", recipe, "--home", home).out
-    assert "recipe.json" in cli("promote", "small/latest", "--home", home).out
+    assert f'b: revision: "{commit}"' in cli("promote", "small/latest", "--home", home).out
     assert load_recipe(links / "current/recipe.json").sources[1].revision == commit
-    assert build(recipe, home).data.pins["b"].revision != commit
     assert not any(b"hf_secretsecret" in path.read_bytes() for path in home.rglob("*") if path.is_file())
 
 

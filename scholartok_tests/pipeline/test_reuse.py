@@ -2,13 +2,15 @@ import errno
 
 import pytest
 
+from scholartok_assets import load_recipe
 from scholartok_assets.errors import ScholartokError
+from scholartok_assets.home import Home
 from scholartok_assets.pipeline.prune import prune
-from scholartok_assets.pipeline.publish import publish
 from scholartok_assets.recipe.schema import Recipe, Source
 from scholartok_assets.sampling import sample
+from scholartok_assets.steps import tokenizer_graph
 from scholartok_assets.store import locked
-from scholartok_tests.support.running import build, read, tree
+from scholartok_tests.support.running import build, freeze, mix, tree
 from scholartok_tests.support.text import jsonl, prose, write_recipe
 
 
@@ -84,7 +86,7 @@ def warm(tmp_path_factory):
             for n in range(500)
         ]
         (folder / f"{name}.jsonl").write_bytes(jsonl(rows))
-    return folder, publish(build(variant(folder), folder / "home")).folder
+    return folder, freeze(variant(folder), folder / "home")
 
 
 def variant(folder, source=None, **keys):
@@ -101,9 +103,32 @@ def variant(folder, source=None, **keys):
 def test_a_changed_setting_never_reuses_a_stale_result(warm, tmp_path, change):
     folder, first = warm
     recipe = variant(folder, **change)
-    reusing, fresh = (publish(build(recipe, home)).folder for home in (folder / "home", tmp_path))
+    reusing, fresh = (freeze(recipe, home) for home in (folder / "home", tmp_path))
     assert reusing.name != first.name
     assert tree(reusing) == tree(fresh)
+
+
+NOTES = {"library": "tokenizers", "selection_rule": "10% and 2%", "split_policy": "x", "tokenizer": "x"}
+EDITS = [
+    *(
+        {key: value}
+        for key, value in (SETTINGS | NOTES | {"model_target": "x", "sampling_weight_unit": "bytes"}).items()
+    ),
+    *({"source": {key: value}} for key, value in (SOURCE_SETTINGS | {"source_url": "x", "max_bad_rows": 1}).items()),
+    {"baselines": ["some/model"]},
+    {"leakage": {"enabled": False}},
+    {"leakage": {"warn_percent": 1}},
+    {"report": {"enabled": False}},
+]
+
+
+@pytest.mark.parametrize("change", EDITS, ids=str)
+def test_every_edit_that_a_release_records_makes_some_asset_stale(tmp_path, change):
+    before, after = (
+        {node.key: node.code_version for node in tokenizer_graph(load_recipe(variant(tmp_path, **keys)))}
+        for keys in ({}, change)
+    )
+    assert any(before.get(key) != version for key, version in after.items())
 
 
 def test_only_what_changed_is_made_again(tmp_path):
@@ -111,46 +136,45 @@ def test_only_what_changed_is_made_again(tmp_path):
 
     def run(**keys):
         before = made(home)
-        return publish(build(write_recipe(tmp_path, **keys), home)), made(home) - before
+        return build(write_recipe(tmp_path, **keys), home)["release"], kinds(made(home) - before)
 
     first, _ = run()
-    assert run() == (first, set())
+    assert run() == (first, [])
     looser, new = run(selection={"min_total_saving_percent": 1})
-    assert kinds(new) == ["leakage", "selection"]
-    assert [read(p.folder / "selection.json")["selected"] for p in (first, looser)] == ["1000", "1200"]
+    assert new == ["leakage", "selection"]
+    assert [release.selection.selected for release in (first, looser)] == ["1000", "1200"]
     assert (home / "releases/small/current").resolve() == first.folder
     assert (home / "releases/small/latest").resolve() == looser.folder
-    assert "would lose" in looser.drift.verdict
+    assert "would lose" in looser.ledger.drift.verdict
     stated = [
         {"name": n, "path": f"{n}.jsonl", "weight_percent": w, "format": "jsonl"} for n, w in (("a", 60), ("b", 40))
     ]
     assert not run(sources=stated)[1]
-    assert "fit" not in kinds(run(vocab_sizes=[700])[1])
+    assert run(vocab_sizes=[1000, 1300])[1].count("measurement") == 1
 
     (tmp_path / "b.jsonl").write_bytes((tmp_path / "b.jsonl").read_bytes().replace(b"ba", b"ab"))
-    assert [kind for kind in kinds(run()[1]) if kind in ("sample", "words")] == ["sample", "words"]
+    assert run()[1].count("sample") == 1
 
 
 def test_pruning_keeps_what_releases_need_and_waits_for_runs(tmp_path):
-    home = tmp_path / "home"
-    recipe = write_recipe(tmp_path)
-    publish(kept := build(recipe, home))
-    needed = made(home)
-    _ = build(write_recipe(tmp_path, training_utf8_bytes=100_000), home).fit
-    with locked(kept.home.store_lock, shared=True), pytest.raises(ScholartokError, match="A run is using"):
-        prune(kept.home, dry_run=False)
-    stale = made(home) - needed
-    assert set(prune(kept.home, dry_run=True)) == stale == made(home) - needed != set()
-    prune(kept.home, dry_run=False)
-    publish(build(write_recipe(tmp_path), home))
-    assert made(home) == needed
+    home = Home(tmp_path / "home")
+    freeze(write_recipe(tmp_path), home.root)
+    needed = made(home.root)
+    build(write_recipe(tmp_path, training_utf8_bytes=100_000), home.root, "fit")
+    with locked(home.store_lock, shared=True), pytest.raises(ScholartokError, match="A run is using"):
+        prune(home, dry_run=False)
+    stale = made(home.root) - needed
+    assert set(prune(home, dry_run=True)) == stale == made(home.root) - needed != set()
+    prune(home, dry_run=False)
+    freeze(write_recipe(tmp_path), home.root)
+    assert made(home.root) == needed
 
 
 def test_a_full_disk_is_said_plainly_and_leaves_nothing_half_written(tmp_path, monkeypatch):
-    def full(*_):
+    def full(*_, **__):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(sample, "write_json", full)
+    monkeypatch.setattr(sample, "write_chunks", full)
     with pytest.raises(ScholartokError, match="disk is full"):
-        _ = build(write_recipe(tmp_path), tmp_path / "home").data.mixture
+        mix(write_recipe(tmp_path), tmp_path / "home")
     assert not list((tmp_path / "home/store").glob("*sample*"))

@@ -7,9 +7,8 @@ import tiktoken.load
 from scholartok_assets import Release
 from scholartok_assets.encoding import PROBES
 from scholartok_assets.errors import InputError, ScholartokError
-from scholartok_assets.pipeline import build as build_module
-from scholartok_assets.pipeline.publish import publish
-from scholartok_tests.support.running import build, read, tree
+from scholartok_assets.steps import metrics
+from scholartok_tests.support.running import freeze, read, tree
 from scholartok_tests.support.text import prose, write_recipe
 
 TEXTS = [*PROBES, prose(1, language="a"), "a<|eos|>b <|pad|>", ""]
@@ -24,7 +23,7 @@ SUPERWORD = {
 def any_release(request, release, tmp_path):
     if request.param == "plain":
         return release.with_name("current")
-    folder = publish(build(write_recipe(tmp_path, **SUPERWORD), tmp_path / "home")).folder
+    folder = freeze(write_recipe(tmp_path, **SUPERWORD), tmp_path / "home")
     assert read(folder / "selection.json")["selected"] == "superword-1200"
     return folder
 
@@ -57,7 +56,7 @@ def test_an_export_that_may_differ_is_left_out_with_its_reason(tmp_path):
         "challengers": [{"kind": "pattern", "name": "own", "vocab_size": 1200, "pattern": r"\s?\S+|\s+"}],
         "selection": {"challengers": ["own"]},
     }
-    folder = publish(build(write_recipe(tmp_path, vocab_sizes=[300], **keys), tmp_path / "home")).folder
+    folder = freeze(write_recipe(tmp_path, vocab_sizes=[300], **keys), tmp_path / "home")
     assert not (folder / "tokenizer.tiktoken").exists()
     assert read(folder / "manifest.json")["exports_left_out"]["tiktoken"] in (folder / "README.md").read_text()
 
@@ -68,17 +67,17 @@ def test_a_release_is_the_same_anywhere_and_its_recipe_runs(tmp_path):
         place.mkdir()
         write_recipe(place)
         recipe = write_recipe(place, [{"name": "a", "path": str(place / "a.jsonl")}, {"name": "b", "path": "b.jsonl"}])
-        folders.append(publish(build(recipe, place / "home")).folder)
+        folders.append(freeze(recipe, place / "home"))
     assert tree(folders[0]) == tree(folders[1])
     assert not any(str(tmp_path).encode() in content for content in tree(folders[0]).values())
-    assert tree(publish(build(folders[0] / "recipe.json", tmp_path / "three")).folder) == tree(folders[0])
+    assert tree(freeze(folders[0] / "recipe.json", tmp_path / "three")) == tree(folders[0])
 
 
 def test_a_failed_check_freezes_nothing(tmp_path, monkeypatch):
-    honest = build_module.encode_held_out
-    monkeypatch.setattr(build_module, "encode_held_out", lambda content, texts, size: honest(content, texts, size + 1))
+    honest = metrics.encode_held_out
+    monkeypatch.setattr(metrics, "encode_held_out", lambda content, texts, size: honest(content, texts, size + 1))
     with pytest.raises(ScholartokError, match=r"Nothing was frozen.*vocabulary_size \(1000\)"):
-        publish(build(write_recipe(tmp_path), tmp_path / "home"))
+        freeze(write_recipe(tmp_path), tmp_path / "home")
     assert not (tmp_path / "home/releases").exists()
 
 

@@ -1,3 +1,4 @@
+import html
 import json
 import re
 import textwrap
@@ -5,9 +6,8 @@ import textwrap
 import pytest
 import yaml
 
-from scholartok_assets.pipeline.publish import publish
 from scholartok_assets.text import markdown
-from scholartok_tests.support.running import build
+from scholartok_tests.support.running import freeze, read
 from scholartok_tests.support.text import HOSTILE, jsonl, records, write_recipe
 
 NAME = "<b onclick=x>=1+1|{x}[red]"
@@ -17,7 +17,7 @@ def hostile(folder, **keys):
     (folder / "a.jsonl").write_bytes(
         jsonl([{"id": HOSTILE + r["id"], "text": HOSTILE.join(textwrap.wrap(r["text"], 100))} for r in records("a")])
     )
-    return publish(build(write_recipe(folder, [{"name": NAME, "path": "a.jsonl"}], **keys), folder / "home")).folder
+    return freeze(write_recipe(folder, [{"name": NAME, "path": "a.jsonl"}], **keys), folder / "home")
 
 
 @pytest.mark.browser
@@ -56,3 +56,11 @@ def test_every_figure_in_the_reports_tables_is_in_the_json_files(release):
     shown = re.findall(r"<(?:td|b)>(-?[\d,.]+)%?</", (release / "report.html").read_text())
     assert len(shown) > 80
     assert set(shown) - {"1000", "1200"} <= stored
+
+
+def test_the_report_says_what_the_release_was_made_of(release):
+    page, manifest = html.unescape((release / "report.html").read_text()), read(release / "manifest.json")
+    revisions = [source["revision"] for source in manifest["sources"].values()]
+    pattern = manifest["candidates"][manifest["selected"]]["pattern"]
+    for fact in (release.name, "a.jsonl", *revisions, "20261016", pattern, "<|eos|>", "293.0 KiB"):
+        assert fact in page

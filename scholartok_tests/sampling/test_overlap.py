@@ -42,10 +42,13 @@ def test_the_audit_names_the_pair_and_dropping_clears_it(tmp_path):
     copies = [{"id": f"c{n}", "text": disguised(row["text"], n)} for n, row in enumerate(records("a", 80))]
     (tmp_path / "b.jsonl").write_bytes(jsonl(copies + records("b")))
     leaky = build(write_recipe(tmp_path), tmp_path / "home")
-    assert {(pair.held_out_source, pair.training_source) for pair in leaky.leakage.pairs} == {("a", "b"), ("b", "a")}
-    assert leaky.leakage.leaked_bytes == sum(pair.leaked_bytes for pair in leaky.leakage.pairs) > 0
-    assert leaky.leakage.comparisons_without_leaks != leaky.selection.comparisons
+    assert {(pair.held_out_source, pair.training_source) for pair in leaky["leakage"].found.pairs} == {
+        ("a", "b"),
+        ("b", "a"),
+    }
+    assert leaky["leakage"].found.leaked_bytes == sum(pair.leaked_bytes for pair in leaky["leakage"].found.pairs) > 0
+    assert leaky["leakage"].found.comparisons_without_leaks != leaky["selection"].comparisons
     clean = build(write_recipe(tmp_path, leakage={"drop": True}), tmp_path / "home")
-    assert clean.leakage.leaked_bytes == 0
-    assert clean.data.mixture.digest("validation") == leaky.data.mixture.digest("validation")
-    assert all(clean.data.mixture.checks.values())
+    assert clean["leakage"].found.leaked_bytes == 0
+    assert clean.artifacts["split/validation"].digest == leaky.artifacts["split/validation"].digest
+    assert all(clean["mixture"].checks.values())

@@ -12,12 +12,12 @@ from scholartok_assets.errors import InputError
 from scholartok_assets.sampling.chunks import Chunk, cut, spans
 from scholartok_assets.sampling.mixture import check_splits
 from scholartok_assets.sampling.quotas import quotas
-from scholartok_tests.support.running import build
+from scholartok_tests.support.running import build, mix
 from scholartok_tests.support.text import jsonl, prose, records, write_recipe
 
 
-def rows(data, split):
-    return pq.read_table(data.split(split)).to_pylist()
+def rows(mixture, split):
+    return pq.read_table(mixture.path(split)).to_pylist()
 
 
 @given(st.integers(0, 10**12), st.lists(st.fractions(min_value=1, max_value=100), min_size=1, max_size=20))
@@ -54,7 +54,7 @@ def test_the_splits_meet_their_quotas_buckets_and_caps_verbatim(small):
     texts = {row["id"]: row["text"] for name in "ab" for row in records(name)}
     for split, total, buckets in (("train", 300_000, range(2, 10)), ("validation", 40_000, [0])):
         sizes, by_parent = Counter(), Counter()
-        for row in rows(small.data, split):
+        for row in rows(small["mixture"], split):
             assert row["text"] in texts[row["document"]]
             assert int(hashlib.sha256(f"mixture-split-v1:{row['parent']}".encode()).hexdigest(), 16) % 10 in buckets
             sizes[row["source"]] += len(row["text"].encode())
@@ -62,32 +62,34 @@ def test_the_splits_meet_their_quotas_buckets_and_caps_verbatim(small):
         quota = {"a": total * 6 // 10, "b": total * 4 // 10}
         assert all(0 <= quota[name] - sizes[name] <= 3 for name in quota)
         assert all(size <= quota[name] // 10 for (name, _), size in by_parent.items())
-    assert all(a.scanned == a.used + sum(a.drops.values()) for a in small.data.mixture.sources.values())
+    assert all(a.scanned == a.used + sum(a.drops.values()) for a in small["mixture"].sources.values())
 
 
 @settings(max_examples=8)
 @given(st.integers(1000, 500_000), st.integers(300, 2000))
 def test_held_out_text_ignores_the_training_size(small, tmp_path, training, size):
-    other = build(write_recipe(tmp_path, training_utf8_bytes=training, vocab_sizes=[size]), tmp_path / "home")
-    assert other.data.split("validation").read_bytes() == small.data.split("validation").read_bytes()
+    other = build(
+        write_recipe(tmp_path, training_utf8_bytes=training, vocab_sizes=[size]), tmp_path / "home", "split/validation"
+    )
+    assert other.artifacts["split/validation"].digest == small.artifacts["split/validation"].digest
 
 
 def test_copies_across_sources_and_splits_leave_training_and_are_refilled(tmp_path):
     copies = [{"id": f"copy-{n}", "text": row["text"]} for n, row in enumerate(records("a", 250))]
     (tmp_path / "b.jsonl").write_bytes(jsonl(copies + records("b")))
-    data = build(write_recipe(tmp_path), tmp_path / "home").data
-    texts = [row["text"] for split in ("train", "validation") for row in rows(data, split)]
+    mixture = mix(write_recipe(tmp_path), tmp_path / "home")
+    texts = [row["text"] for split in ("train", "validation") for row in rows(mixture, split)]
     assert len(texts) == len(set(texts))
-    assert data.mixture.checks == {"quotas": True, "disjoint": True}
-    assert data.mixture.sources["b"].drops["duplicate"] > 50
+    assert mixture.checks == {"quotas": True, "disjoint": True}
+    assert mixture.sources["b"].drops["duplicate"] > 50
 
 
 def test_few_parents_share_a_quota_evenly_and_are_reported(tmp_path):
     (tmp_path / "b.jsonl").write_bytes(jsonl([row | {"id": n // 10} for n, row in enumerate(records("b"))]))
-    data = build(write_recipe(tmp_path), tmp_path / "home").data
-    part = data.mixture.sources["b"].validation
+    mixture = mix(write_recipe(tmp_path), tmp_path / "home")
+    part = mixture.sources["b"].validation
     assert part.largest_parent_bytes < 1.1 * part.quota / part.parents
-    assert data.notices == ["Too few parents in b: one gives over a tenth of the validation quota."]
+    assert mixture.notices == ["Too few parents in b: one gives over a tenth of the validation quota."]
 
 
 def test_a_shortfall_gives_figures_and_ways_out_or_shrinks_alike(tmp_path):
@@ -96,8 +98,8 @@ def test_a_shortfall_gives_figures_and_ways_out_or_shrinks_alike(tmp_path):
     with pytest.raises(
         InputError, match=r"(?s)Source b .* found [\d,]+ of 1,200,000 bytes.* 1 no_text.* 1 too_long.*on_shortfall"
     ):
-        _ = build(write_recipe(tmp_path, **keys), tmp_path / "home").data.mixture
-    mixture = build(write_recipe(tmp_path, **keys, on_shortfall="shrink"), tmp_path / "home").data.mixture
+        mix(write_recipe(tmp_path, **keys), tmp_path / "home")
+    mixture = mix(write_recipe(tmp_path, **keys, on_shortfall="shrink"), tmp_path / "home")
     assert mixture.sources["a"].train.bytes / mixture.bytes("train") == pytest.approx(0.6, abs=1e-4)
     assert mixture.bytes("train") > 600_000
     assert mixture.bytes("validation") >= 40_000 - 6

@@ -9,7 +9,7 @@ from huggingface_hub import constants
 from scholartok_assets.errors import ScholartokError
 from scholartok_assets.sources import hub as client
 from scholartok_assets.sources import remote
-from scholartok_tests.support.running import build, free_port
+from scholartok_tests.support.running import build, free_port, mix
 from scholartok_tests.support.text import packed, records, write_recipe
 
 
@@ -44,10 +44,10 @@ FAULTS = {
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_faulty_hub_gives_the_calm_result(hub, tmp_path, monkeypatch, fault):
     recipe = two_sources(hub, tmp_path)
-    calm = build(recipe, tmp_path / "calm").data.mixture
+    calm = mix(recipe, tmp_path / "calm").sources
     hub.fault, hub.requests = FAULTS[fault], []
     monkeypatch.setenv("SCHOLARTOK_HUB_TIMEOUT", "0.3" if fault == "stall" else "20")
-    assert build(recipe, tmp_path / "faulty").data.mixture == calm
+    assert mix(recipe, tmp_path / "faulty").sources == calm
 
 
 def test_an_expired_download_link_is_asked_for_again(hub):
@@ -75,7 +75,7 @@ def test_a_server_without_ranges_is_refused_for_a_far_seek(hub, tmp_path, monkey
     hub.fault = FAULTS["range ignored"]
     monkeypatch.setattr(remote, "LONGEST_SKIP", 1000)
     with pytest.raises(ScholartokError, match="ignores Range"):
-        _ = build(two_sources(hub, tmp_path), tmp_path / "home").data.mixture
+        mix(two_sources(hub, tmp_path), tmp_path / "home")
 
 
 def test_longer_files_cost_no_more_bytes_and_a_rerun_costs_none(hub, tmp_path):
@@ -83,11 +83,11 @@ def test_longer_files_cost_no_more_bytes_and_a_rerun_costs_none(hub, tmp_path):
     for length in (900, 9000):
         recipe = two_sources(hub, tmp_path, length)
         hub.sent.clear()
-        assert all(build(recipe, tmp_path / "home").data.mixture.checks.values())
+        assert all(mix(recipe, tmp_path / "home").checks.values())
         fetched.append(dict(hub.sent))
     assert all(fetched[1][repo] < 1.5 * fetched[0][repo] for repo in fetched[0]), fetched
     hub.requests.clear()
-    assert build(recipe, tmp_path / "home").data.mixed.reused
+    assert build(recipe, tmp_path / "home", "mixture").artifacts["mixture"].content.reused
     assert not hub.requests
 
 
@@ -103,7 +103,7 @@ def test_longer_files_cost_no_more_bytes_and_a_rerun_costs_none(hub, tmp_path):
 def test_each_refusal_has_its_message_and_keeps_the_other_source(hub, tmp_path, keys, words):
     hub.gated["o/lines"] = "another token"
     with pytest.raises(ScholartokError, match=f"Source lines: .*{words}") as refusal:
-        _ = build(two_sources(hub, tmp_path, **keys), tmp_path / "home").data.mixture
+        mix(two_sources(hub, tmp_path, **keys), tmp_path / "home")
     assert refusal.value.exit_status == 2
     assert len(list((tmp_path / "home/store").glob("sample-*"))) == 1
 
@@ -119,16 +119,16 @@ def test_a_lasting_fault_and_no_network_end_in_their_own_messages(hub, monkeypat
 
 def test_offline_uses_what_the_home_has_and_asks_for_nothing(hub, tmp_path, monkeypatch):
     recipe = two_sources(hub, tmp_path, revision="main")
-    first = build(recipe, tmp_path / "home").data.mixture
+    first = mix(recipe, tmp_path / "home")
     hub.requests.clear()
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
-    assert build(recipe, tmp_path / "home").data.mixture == first
+    assert mix(recipe, tmp_path / "home") == first
     with pytest.raises(ScholartokError, match="HF_HUB_OFFLINE"):
-        _ = build(recipe, tmp_path / "new").data.mixture
+        mix(recipe, tmp_path / "new")
     assert not hub.requests
 
 
 def test_the_token_opens_a_gate_and_stays_with_the_hub(hub, tmp_path):
     hub.gated["o/lines"] = "hf_secretsecret"
-    assert build(two_sources(hub, tmp_path), tmp_path / "home").data.mixture.sources["lines"].used
+    assert mix(two_sources(hub, tmp_path), tmp_path / "home").sources["lines"].used
     assert not hub.store_saw_token

@@ -8,18 +8,42 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 
 import httpx
 
 from scholartok_assets import load_recipe
+from scholartok_assets.graph import Artifacts, Run
 from scholartok_assets.home import Home
-from scholartok_assets.pipeline.build import Build
+from scholartok_assets.pipeline.run import run_nodes
+from scholartok_assets.steps import tokenizer_graph
 
 COMMAND = [sys.executable, "-m", "scholartok_assets"]
 
 
-def build(recipe, home):
-    return Build(load_recipe(recipe), Home(home))
+@dataclass
+class Built:
+    run: Run
+    artifacts: Artifacts
+
+    def __getitem__(self, key):
+        return self.artifacts[key].value
+
+
+def build(recipe, home, until="release", **settings):
+    """The graph's nodes up to one of them, without Dagster."""
+    run, made = Run(load_recipe(recipe), Home(home), **settings), Artifacts()
+    nodes = tokenizer_graph(run.recipe)
+    run_nodes(run, nodes[: [node.key for node in nodes].index(until) + 1], made)
+    return Built(run, made)
+
+
+def mix(recipe, home):
+    return build(recipe, home, "mixture")["mixture"]
+
+
+def freeze(recipe, home):
+    return build(recipe, home)["release"].folder
 
 
 def scholartok(*arguments, status=0, command=COMMAND, **options):

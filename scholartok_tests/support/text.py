@@ -55,3 +55,12 @@ def write_recipe(folder, sources=None, **settings):
     }
     (folder / "recipe.json").write_text(json.dumps(recipe | settings))
     return folder / "recipe.json"
+
+
+def hub_recipe(hub, folder, **settings):
+    """A recipe over two pinned Hub datasets, `o/a` and `o/b`."""
+    sources = [
+        {"name": name, "repo": f"o/{name}", "revision": hub.publish(f"o/{name}", {"d.json.gz": packed(records(name))})}
+        for name in "ab"
+    ]
+    return write_recipe(folder, sources, **settings)

@@ -130,15 +130,15 @@ def test_a_word_of_a_million_bytes_doubles_its_tokens():
 @pytest.mark.parametrize("engine", ["compiled", "tokenizers"])
 def test_each_candidate_is_what_tokenizers_trains_for_its_size_alone(tmp_path, engine):
     made = build(write_recipe(tmp_path, trainer={"engine": engine}), tmp_path / "home")
-    texts = [text for group in read_texts(made.data.split("train")) for text in group]
-    assert made.fit.engine == engine
-    for candidate in made.candidates.values():
+    texts = [text for group in read_texts(made["split/train"].path) for text in group]
+    assert made["fit"].engine == engine
+    for candidate in (made["vocab/1000"], made["vocab/1200"]):
         assert candidate.file.read() == by_tokenizers(texts, candidate.size)
 
 
 def test_too_little_text_says_how_far_the_fit_got(tmp_path):
     with pytest.raises(InputError, match=r"only \d+ entries, not 90000"):
-        build(write_recipe(tmp_path, vocab_sizes=[90_000]), tmp_path / "home").candidate("90000")
+        build(write_recipe(tmp_path, vocab_sizes=[90_000]), tmp_path / "home")
 
 
 def test_a_special_token_that_text_would_produce_is_refused():
@@ -157,13 +157,13 @@ def test_superwords_span_spaces_save_tokens_and_never_spell_a_special(tmp_path):
         jsonl([r | {"text": r["text"].replace(", ", "<|eos|> of the ")} for r in records("a")])
     )
     made = build(write_recipe(tmp_path, challengers=[{"kind": "superword", "vocab_size": 1000}]), tmp_path / "home")
-    vocabulary = load_tokenizer(made.tokenizer("superword-1000").read()).get_vocab()
+    vocabulary = load_tokenizer(made["vocab/superword-1000"].file.read()).get_vocab()
     assert [token for token in vocabulary if "<|eos|>" in token] == ["<|eos|>"]
     assert any("ofĠthe" in token for token in vocabulary)
-    assert made.candidate("superword-1000").fit.merges[:666] == made.fit.merges[:666]
-    assert made.measures("superword-1000").tokens < made.measures("1000").tokens
-    assert all(made.measures("superword-1000").checks.values())
-    assert made.selection.selected in ("1000", "1200")
+    assert made["vocab/superword-1000"].merges[:666] == made["fit"].merges[:666]
+    assert made["metric/superword-1000/tokens"].measures.tokens < made["metric/1000/tokens"].measures.tokens
+    assert all(made["metric/superword-1000/tokens"].measures.checks.values())
+    assert made["selection"].selected in ("1000", "1200")
 
 
 def test_digit_and_pattern_challengers_split_as_asked(tmp_path):
@@ -172,16 +172,15 @@ def test_digit_and_pattern_challengers_split_as_asked(tmp_path):
         {"kind": "pattern", "vocab_size": 600, "pattern": r"\S+|\s+"},
     ]
     made = build(write_recipe(tmp_path, challengers=challengers), tmp_path / "home")
-    made.check_before_download()
-    assert load_tokenizer(made.tokenizer("digits3r-600").read()).encode("1984").tokens == ["1", "984"]
-    assert [made.candidate(name).fit.engine for name in ("digits3r-600", "pattern-600")] == ["compiled", "tokenizers"]
+    assert load_tokenizer(made["vocab/digits3r-600"].file.read()).encode("1984").tokens == ["1", "984"]
+    assert [made[f"vocab/{name}"].engine for name in ("digits3r-600", "pattern-600")] == ["compiled", "tokenizers"]
 
 
 @pytest.mark.parametrize(("pattern", "words"), [(r"\w+|\s+", "would lose text"), ("(", "not a regular expression")])
 def test_a_bad_pattern_is_refused(tmp_path, pattern, words):
     recipe = write_recipe(tmp_path, challengers=[{"kind": "pattern", "vocab_size": 600, "pattern": pattern}])
     with pytest.raises(InputError, match=words):
-        build(recipe, tmp_path / "home").check_before_download()
+        build(recipe, tmp_path / "home")
 
 
 def test_compiled_code_is_cached_where_the_package_folder_cannot_hold_it(tmp_path):

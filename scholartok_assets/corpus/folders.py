@@ -1,0 +1,29 @@
+"""Where a recipe's corpora lie in the home. One release can have many, so each is named after its own plan."""
+
+from pathlib import Path
+
+from scholartok_assets.corpus.manifest import CorpusManifest
+from scholartok_assets.corpus.plan import Plan
+from scholartok_assets.corpus.run import read_corpus
+from scholartok_assets.corpus.scratch import Scratch
+from scholartok_assets.store import digest, point
+
+
+def _name(plan: Plan | CorpusManifest) -> str:
+    return f"corpus-{digest(plan.settings_key, plan.inputs_key)[:12]}"
+
+
+def folder_for(plan: Plan, corpora: Path) -> Path:
+    """The first scholartok named a corpus after its release. If such a folder has this plan, it is used in place."""
+    for earlier in (Scratch(path) for path in sorted(corpora.glob("[0-9a-f]" * 12)) if not path.is_symlink()):
+        held = read_corpus(earlier.out) if earlier.finished else earlier.plan if earlier.begun else None
+        if held and _name(held) == _name(plan):
+            return earlier.out
+    return corpora / _name(plan)
+
+
+def link_release(version: str, corpus: Path) -> None:
+    """The release's version leads to its newest corpus, unless a real folder has that name."""
+    link = corpus.with_name(version)
+    if link.is_symlink() or not link.exists():
+        point(link, corpus)

@@ -1,0 +1,118 @@
+"""Dagster's assets, derived from the nodes."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import dagster as dg
+
+from scholartok_assets.defs import show
+from scholartok_assets.defs.current import observe_current
+from scholartok_assets.defs.experiment import run_experiment
+from scholartok_assets.defs.names import Names
+from scholartok_assets.defs.resources import Work, resource_keys, working
+from scholartok_assets.graph import Artifact, Artifacts, Check, Node, with_observed
+from scholartok_assets.pipeline.run import run_nodes
+
+Checks = Sequence[tuple[Node[Any], Check]]
+
+
+def _version_tags(names: Names, artifact: Artifact[Any], inputs: Artifacts) -> dict[str, str]:
+    """Left to itself, Dagster records the versions that were latest when the step began. That misses a source that
+    the step has observed since, and names another run's results if two run at once."""
+    tags = {f"input_data_version/{names.key(key).to_user_string()}": one.content.version for key, one in inputs.items()}
+    tags |= {"code_version": artifact.origin.code_version, "data_version": artifact.content.version}
+    return {f"dagster/{name}": version for name, version in tags.items()}
+
+
+def _check_result(work: Work, node: Node[Any], check: Check, made: Artifacts) -> dg.AssetCheckResult:
+    judged = made[(check.on or node).key]
+    return dg.AssetCheckResult(
+        asset_key=work.names.key(node.key),
+        check_name=check.name,
+        passed=check.passes(judged.value),
+        severity=dg.AssetCheckSeverity.ERROR if check.blocking else dg.AssetCheckSeverity.WARN,
+        metadata=show.verdict(judged, work.run),
+    )
+
+
+def materialize(work: Work, nodes: Sequence[Node[Any]], checks: Checks = (), output: str = "") -> Iterator[Any]:
+    """Make the nodes from the inputs that the graph shows, and report whatever was made, even if the rest failed."""
+    names, made, failure = work.names, Artifacts(earlier=work.io.find), None
+    try:
+        run_nodes(work.run, [*nodes, *(check.on for _, check in checks if check.on)], made)
+    except Exception as error:
+        failure = error
+    runs = work.track(work.run, made)
+    for node in (node for node in with_observed(nodes) if node.key in made):
+        artifact, inputs = made[node.key], made.inputs_of(node)
+        metadata, tags = show.metadata(artifact, work.run, runs, inputs), _version_tags(names, artifact, inputs)
+        if node in nodes:
+            with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):
+                version = dg.DataVersion(artifact.content.version)
+                event = dg.Output(artifact, output or names.output(node.key), metadata, version, tags=tags)
+            yield event
+        else:  # a source that was observed on the way
+            metadata |= work.io.reference(artifact)
+            work.context.log_event(dg.AssetMaterialization(names.key(node.key), metadata=metadata, tags=tags))
+    if "release" in made:
+        work.context.log_event(observe_current(names.recipe.id, work.run.home))
+    if failure:
+        raise failure
+    yield from (_check_result(work, node, check, made) for node, check in checks)
+
+
+def _check_spec(names: Names, node: Node[Any], check: Check) -> dg.AssetCheckSpec:
+    others = [names.key(parent.key) for parent in check.on.parents if parent.key != node.key] if check.on else None
+    return dg.AssetCheckSpec(
+        check.name,
+        asset=names.key(node.key),
+        additional_deps=others,
+        blocking=check.blocking,
+        description=check.description,
+    )
+
+
+def stage(names: Names, word: str, nodes: Sequence[Node[Any]]) -> dg.AssetsDefinition:
+    """Several nodes as one Dagster step, since a step takes longer to start than most nodes take to make."""
+    checks = {_check_spec(names, node, check).key: (node, check) for node in nodes for check in node.checks}
+    parents = {names.output(node.key): {names.key(parent.key) for parent in node.parents} for node in nodes}
+    outs = {
+        names.output(node.key): dg.AssetOut(
+            key=names.key(node.key),
+            description=node.description,
+            group_name=names.of(node.group),
+            code_version=node.code_version,
+            io_manager_key=names.of("artifacts"),
+            is_required=False,
+        )
+        for node in nodes
+    }
+
+    @dg.multi_asset(
+        name=names.of(f"make_{word}"),
+        outs=outs,
+        deps=set().union(*parents.values()) - {names.key(node.key) for node in nodes},
+        internal_asset_deps=parents,
+        check_specs=[_check_spec(names, *pair) for pair in checks.values()],
+        can_subset=True,
+        required_resource_keys=resource_keys(names, tracked=word != "corpus"),
+    )
+    def assets(context: dg.AssetExecutionContext) -> Iterator[Any]:
+        with working(context, names) as work:
+            if work.run.purpose == "experiment":
+                run_experiment(work)
+            elif work.run.purpose == "run" or word != "corpus":  # a refresh ends at the release
+                wanted = [node for node in nodes if names.key(node.key) in context.selected_asset_keys]
+                judged = [pair for key, pair in checks.items() if key in context.selected_asset_check_keys]
+                yield from materialize(work, wanted, judged)
+
+    return assets
+
+
+def stages(names: Names) -> dict[str, dg.AssetsDefinition]:
+    """One for each group of nodes. Sources go with their samples, so that a re-execution looks at them again."""
+    grouped: dict[str, list[Node[Any]]] = {}
+    for node in names.nodes.values():
+        grouped.setdefault("samples" if node.source else node.group, []).append(node)
+    return {word: stage(names, word, nodes) for word, nodes in grouped.items()}

@@ -1,0 +1,84 @@
+"""Artifacts pass between assets by reference. A materialization holds the reference, and the store the files."""
+
+from pathlib import Path
+from typing import Any
+
+import dagster as dg
+
+from scholartok_assets.defs.names import Names
+from scholartok_assets.errors import InputError
+from scholartok_assets.graph import Artifact, Origin
+from scholartok_assets.home import Home
+from scholartok_assets.recipe.schema import Recipe
+from scholartok_assets.store import Content, Store, digest
+
+REFERENCE = "artifact"
+
+
+def _made_by(instance: dg.DagsterInstance, run_id: str) -> dict[dg.AssetKey, dg.AssetMaterialization]:
+    records = instance.get_records_for_run(run_id, of_type=dg.DagsterEventType.ASSET_MATERIALIZATION).records
+    return {one.asset_key: one for record in records if (one := record.asset_materialization)}
+
+
+def _values(materialization: dg.AssetMaterialization) -> dict[str, Any]:
+    return {name: entry.value for name, entry in materialization.metadata.items()}
+
+
+def folders_made(home: Home, instance: dg.DagsterInstance, run_id: str) -> dict[str, Path]:
+    """Where the results of a run are, by the keys of their nodes."""
+    made = _made_by(instance, run_id).items()
+    return {"/".join(key.path[1:]): home.root / _values(one)[REFERENCE]["folder"] for key, one in made}
+
+
+class ArtifactIO(dg.IOManager):
+    """An input is this run's artifact if it has made one, and otherwise that of the last materialization."""
+
+    def __init__(self, names: Names, home: Home, instance: dg.DagsterInstance, run_id: str) -> None:
+        self._names, self._home, self._instance, self._store = names, home, instance, Store(home.store)
+        self._in_other_processes = _made_by(instance, run_id)
+        self._known: dict[str, Artifact[Any]] = {}
+        self._recipe = digest(names.recipe)[:20]
+
+    def reference(self, artifact: Artifact[Any]) -> dict[str, dg.JsonMetadataValue]:
+        """To be recorded with the materialization of an artifact that this run has made."""
+        content, origin = artifact.content, artifact.origin
+        if not self._store.recall("recipe", self._recipe):
+            self._store.remember(self._names.recipe.as_data(), "recipe", self._recipe)
+        self._known[artifact.node.key] = artifact
+        place = {"folder": content.folder.relative_to(self._home.root).as_posix(), "digest": content.digest}
+        made = {"recipe": self._recipe, "code_version": origin.code_version, "inputs": dict(origin.inputs)}
+        return {REFERENCE: dg.MetadataValue.json({**place, "label": content.label, **made})}
+
+    def handle_output(self, context: dg.OutputContext, obj: Artifact[Any]) -> None:
+        context.add_output_metadata(self.reference(obj))
+
+    def load_input(self, context: dg.InputContext) -> Artifact[Any]:
+        return self.find("/".join(context.asset_key.path[1:]))
+
+    def find(self, key: str) -> Artifact[Any]:
+        if key not in self._known:
+            asset = self._names.key(key)
+            if not (last := self._in_other_processes.get(asset)):
+                event = self._instance.get_latest_materialization_event(asset)
+                last = event.asset_materialization if event else None
+            if not last:
+                raise InputError(f"{key} has never been made. Materialize {key} first, or click Materialize all.")
+            self.keep_to(key, _values(last))
+        return self._known[key]
+
+    def keep_to(self, key: str, metadata: dict[str, Any]) -> None:
+        """From now on, the key stands for the artifact that this metadata refers to."""
+        today = self._names.recipe
+        if reference := metadata.get(REFERENCE):
+            content = Content(self._home.root / reference["folder"], reference["digest"], reference["label"], True)
+            then = reference["recipe"] != self._recipe and self._store.recall("recipe", reference["recipe"])
+            origin = Origin(
+                Recipe.model_validate(then) if then else today, reference["code_version"], reference["inputs"]
+            )
+        elif key == "release" and (version := metadata.get("version")):  # as the first scholartok recorded it
+            content, origin = Content(self._home.releases(today.id) / version, version, version), Origin(today, "", {})
+        else:
+            raise InputError(f"{key} was made by an earlier scholartok. Materialize {key} again, or Materialize all.")
+        if not content.folder.exists():
+            raise InputError(f"The files of {key} are no longer in {self._home.root}. Materialize {key} again.")
+        self._known[key] = Artifact(self._names.nodes[key], content, origin)

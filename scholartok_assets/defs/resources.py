@@ -1,0 +1,131 @@
+"""What the steps of one Dagster run share: the home, the run's settings, its artifacts and MLflow."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import Any, cast
+
+import dagster as dg
+
+from scholartok_assets.defs.io import ArtifactIO
+from scholartok_assets.defs.names import Names
+from scholartok_assets.errors import InputError, explain
+from scholartok_assets.graph import Artifacts, Run
+from scholartok_assets.home import Home
+from scholartok_assets.recipe.overrides import with_overrides
+from scholartok_assets.store import locked
+from scholartok_assets.tracking.records import is_tracked, track
+from scholartok_assets.tracking.tracker import Runs, Tracker, tracking
+
+Context = dg.OpExecutionContext | dg.AssetExecutionContext
+
+_CONFIG = {
+    "overrides": dg.Field(
+        dg.Permissive(),
+        default_value={},
+        description="Recipe keys to replace, like {seed: 7, selection.min_total_saving_percent: 3}. "
+        "Such a run is an experiment: it materializes the asset `experiment` alone, and moves no link.",
+    ),
+    "revisions": dg.Field(dg.Permissive(), default_value={}, description="Commits in place of the pins, by source."),
+    "refresh": dg.Field(bool, default_value=False, description="Set by the schedule."),
+}
+
+
+def run_config(names: Names, **config: Any) -> dict[str, Any]:
+    return {"resources": {names.of("run"): {"config": config}}}
+
+
+def _requested(names: Names, home: Home, config: dict[str, Any]) -> Run:
+    recipe = with_overrides(names.recipe, config["overrides"])
+    for name in sorted(config["revisions"].keys() - recipe.weights.keys()):
+        known = get_close_matches(name, recipe.weights, 1) or recipe.weights
+        raise InputError(f"revisions: the recipe has no source {name}. Did you mean {' or '.join(known)}?")
+    revisions = {name: str(revision) for name, revision in config["revisions"].items()}
+    if config["overrides"]:
+        return Run(recipe, home, "experiment", revisions, config["overrides"])
+    return Run(recipe, home, "refresh" if config["refresh"] else "run", revisions)
+
+
+def resources(names: Names, home: Home) -> dict[str, object]:
+    @dg.resource(description=f"The folder {home.root}, which is not pruned while a run uses it.")
+    def home_resource() -> Iterator[Home]:
+        with locked(home.store_lock, shared=True):
+            yield home
+
+    @dg.resource(config_schema=_CONFIG)
+    def unchecked_run(context: dg.InitResourceContext) -> Iterator[Run]:
+        run = _requested(names, home, context.resource_config)
+        with locked(home.refresh_lock(run.recipe.id)) if run.purpose == "refresh" else nullcontext():
+            yield run
+
+    @dg.configured(unchecked_run, _CONFIG, description=f"The settings of one run of {names.recipe.id}.")
+    def run(config: dict[str, Any]) -> dict[str, Any]:
+        """Dagster calls this before it creates the run, so a typo marks no asset as failed."""
+        _requested(names, home, config)
+        return config
+
+    @dg.io_manager(required_resource_keys={names.of("home")})
+    def artifacts(context: dg.InitResourceContext) -> ArtifactIO:
+        assert context.instance
+        return ArtifactIO(names, home, context.instance, context.run.run_id if context.run else "")
+
+    @dg.resource(description="MLflow, which starts loading while the first steps work.")
+    def mlflow() -> Iterator[Tracker]:
+        with tracking(home) as tracker:
+            yield tracker
+
+    own = {"home": home_resource, "run": run, "artifacts": artifacts, "mlflow": mlflow}
+    return {names.of(word): resource for word, resource in own.items()}
+
+
+def resource_keys(names: Names, *, tracked: bool = True) -> set[str]:
+    return {names.of(word) for word in ("home", "run", "artifacts", *["mlflow"] * tracked)}
+
+
+@dataclass(frozen=True)
+class Work:
+    """A Dagster step at work: its context, and its resources, whose keys differ from recipe to recipe."""
+
+    context: Context
+    names: Names
+
+    def _get(self, word: str) -> Any:
+        return getattr(self.context.resources, self.names.of(word))
+
+    @property
+    def run(self) -> Run:
+        return cast(Run, self._get("run"))
+
+    @property
+    def io(self) -> ArtifactIO:
+        return cast(ArtifactIO, self._get("artifacts"))
+
+    def track(self, run: Run, made: Artifacts) -> Runs | None:
+        return track(self._get("mlflow"), run, made, self.context.run.run_id) if is_tracked(made) else None
+
+
+class _Forward(logging.Handler):
+    def __init__(self, target: logging.Logger) -> None:
+        super().__init__()
+        self.target = target
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.target.log(record.levelno, "%s", record.getMessage())
+
+
+@contextmanager
+def working(context: Context, names: Names) -> Iterator[Work]:
+    """Progress goes to the run's log, and an error that a person can act on is shown as its message alone."""
+    log, forward = logging.getLogger("scholartok"), _Forward(context.log)
+    log.setLevel(logging.INFO)
+    log.addHandler(forward)
+    try:
+        yield Work(context, names)
+    except Exception as error:
+        if known := explain(error):
+            raise dg.Failure(str(known), {"exit_status": known.exit_status}, allow_retries=False) from None
+        raise
+    finally:
+        log.removeHandler(forward)

@@ -1,0 +1,40 @@
+"""Making nodes, with the checks before them and the links after them. Neither changes what is made."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from scholartok_assets.graph import Artifact, Artifacts, Node, Run, make_all
+from scholartok_assets.pipeline.preflight import check_before_download
+from scholartok_assets.pipeline.refresh import newer_pins, remember_sources
+from scholartok_assets.release.ledger import StoredRelease
+from scholartok_assets.release.links import adopt_first, follow, move_link
+from scholartok_assets.steps.provenance import recipe_used
+from scholartok_assets.steps.release import drift_from_current
+from scholartok_assets.steps.samples import sample
+from scholartok_assets.steps.sources import observe
+
+
+def _publish(run: Run, release: Artifact[StoredRelease], graph: Artifacts) -> None:
+    """A refresh never moves `current`, and an experiment moves no link."""
+    folder, recipe, pins = release.content.folder, recipe_used(run.recipe, graph), graph.of(observe)
+    if run.purpose == "run":
+        adopt_first(folder)
+    if run.purpose == "refresh":
+        move_link("refreshed", folder)
+    newer = {} if run.purpose == "refresh" else newer_pins(run.home, recipe, pins)
+    # Old pins lead back to an old release, which is neither the latest result nor one to adopt.
+    if run.purpose != "experiment" and not (newer and release.content.reused):
+        move_link("latest", folder)
+    compared = not newer and follow(folder.with_name("current")) != folder.resolve()
+    release.value.record(drift=drift_from_current(run, graph) if compared else None, newer_pins=newer)
+    if run.purpose != "experiment":
+        remember_sources(run.home, recipe, pins, refreshed=run.purpose == "refresh")
+
+
+def run_nodes(run: Run, nodes: Sequence[Node[Any]], artifacts: Artifacts) -> None:
+    """Add these nodes' artifacts. After a failure, `artifacts` holds what was made before it."""
+    if any(node.step is sample for node in nodes):
+        check_before_download(run.recipe, with_corpus=run.purpose == "run")
+    make_all(nodes, artifacts, run)
+    if release := artifacts.get("release"):
+        _publish(run, release, artifacts.inputs_of(release.node))

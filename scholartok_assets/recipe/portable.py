@@ -1,0 +1,33 @@
+"""A recipe as a release holds it: with commits for branches, and with no path of this machine."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from scholartok_assets.recipe.schema import Recipe, Refresh
+
+# What is done with a release is no part of it.
+NOT_IN_A_RELEASE = {"corpus": None, "refresh": Refresh()}
+
+
+def portable(
+    recipe: Recipe, revisions: Mapping[str, str], pinned: Mapping[str, str | None]
+) -> tuple[Recipe, dict[str, str]]:
+    """`revisions` are by source and `pinned` by baseline. Also gives where its paths are on this machine."""
+    origins: dict[str, str] = {}
+
+    def relative(written: str) -> str:
+        path, place = Path(written), str(recipe.locate(written))
+        short = Path(*path.parts[-2 if path.name == "tokenizer.json" else -1 :]).as_posix().lstrip("/")
+        name = short if path.is_absolute() or written.startswith("~") else written
+        name = name if origins.get(name, place) == place else f"{len(origins)}/{name}"
+        origins[name] = place
+        return name
+
+    sources = tuple(
+        source.model_copy(
+            update={"revision": source.repo and revisions[source.name], "path": source.path and relative(source.path)}
+        )
+        for source in recipe.sources
+    )
+    baselines = tuple(pinned.get(name) or relative(written) for name, written in recipe.baseline_names.items())
+    return recipe.model_copy(update={"sources": sources, "baselines": baselines, **NOT_IN_A_RELEASE}), origins

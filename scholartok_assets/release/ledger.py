@@ -1,0 +1,62 @@
+"""A release in its home, and the ledger of what is true of it there alone."""
+
+from collections.abc import Set
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from scholartok_assets.evaluation.drift import Drift
+from scholartok_assets.evaluation.metrics import Evaluation
+from scholartok_assets.evaluation.selection import Selection
+from scholartok_assets.home import Home
+from scholartok_assets.sources.tokenizer_files import TokenizerFile
+from scholartok_assets.store import Versioned, locked, read_json, write_json
+
+
+class Ledger(Versioned):
+    origins: dict[str, str] = {}  # where the paths in its recipe are on this machine
+    needs: list[str] = []  # its results in the store
+    # As the last run that ended at this release found them:
+    drift: Drift | None = None  # None if this release is `current`
+    newer_pins: dict[str, str] = {}  # by source, commits that a refresh has read since
+
+
+@dataclass(frozen=True)
+class StoredRelease:
+    folder: Path
+
+    @property
+    def version(self) -> str:
+        return self.folder.name
+
+    @cached_property
+    def selection(self) -> Selection:
+        return Selection.model_validate(read_json(self.folder / "selection.json"))
+
+    @cached_property
+    def evaluation(self) -> Evaluation:
+        return Evaluation.model_validate(read_json(self.folder / "evaluation.json"))
+
+    def candidate(self, name: str) -> TokenizerFile:
+        return TokenizerFile(self.folder / "candidates" / name / "tokenizer.json")
+
+    @property
+    def home(self) -> Home:
+        return Home(self.folder.parents[2])
+
+    @property
+    def _ledger_file(self) -> Path:
+        return self.home.ledger(self.folder.parent.name, self.version)
+
+    @property
+    def ledger(self) -> Ledger:
+        return Ledger.model_validate(read_json(self._ledger_file)) if self._ledger_file.exists() else Ledger()
+
+    def record(self, *, needs: Set[str] = frozenset(), **entries: object) -> None:
+        """Add to what it needs, and replace these entries."""
+        with locked(self.home.locks / f"ledger-{self.version}"):
+            ledger = self.ledger
+            self._ledger_file.parent.mkdir(parents=True, exist_ok=True)
+            write_json(
+                self._ledger_file, ledger.model_copy(update={"needs": sorted({*ledger.needs, *needs}), **entries})
+            )

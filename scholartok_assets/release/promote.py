@@ -1,0 +1,52 @@
+"""Adopting a release, and what people are told of adopting one."""
+
+import shlex
+from pathlib import Path
+
+from scholartok_assets.errors import InputError
+from scholartok_assets.release.checksums import read_manifest
+from scholartok_assets.release.ledger import StoredRelease
+from scholartok_assets.release.links import follow, move_link
+from scholartok_assets.release.verify import verify_release
+
+
+def promote(release: Path) -> str:
+    """Point `current` at the release, after verifying it. Says what changed."""
+    manifest, link = verify_release(release), release.with_name("current")
+    if release.parts[-3:] != ("releases", manifest.id, manifest.version):
+        raise InputError(
+            f"{release} is a copy outside a home. "
+            f"Put it at HOME/releases/{manifest.id}/{manifest.version} to promote it."
+        )
+    before = follow(link)
+    move_link("current", release)
+    return f"{link} now points at {release.name}" + (
+        f", in place of {before.name}." if before and before != release else "."
+    )
+
+
+def advice_on_pins(release: Path) -> str:
+    sources = read_manifest(release)["sources"].items()
+    pins = [f'  {name}: revision: "{source["revision"]}"' for name, source in sources if source["repo"]]
+    lines = ["To keep your recipe on this release's data, give its sources these pins:", *pins] if pins else []
+    return "\n".join([*lines, f"All of its settings are in {release / 'recipe.json'}."])
+
+
+def standing(release: StoredRelease, *, adopt_with: str | None = None) -> str:
+    """How the release stands to `current`, and what to do. Nobody is advised to go back to older data."""
+    ledger, current = release.ledger, follow(release.folder.with_name("current"))
+    if ledger.newer_pins:
+        pins = "; ".join(f"{name} to {revision}" for name, revision in ledger.newer_pins.items())
+        refreshed = follow(release.folder.with_name("refreshed"))
+        return (
+            "The recipe's pins are behind: a refresh has read newer files"
+            + (f", and its release is `refreshed`, {refreshed.name}" if refreshed else "")
+            + (f". `current` is {current.name}" if current else "")
+            + f". To catch up, set the `revision` of {pins}."
+        )
+    if current == release.folder.resolve():
+        return "This release is `current`."
+    where = f"`current` is still {current.name}." if current else "No release is `current` yet."
+    if ledger.drift and ledger.drift.outcome == "same":
+        return where
+    return f"{where} To adopt this release: {adopt_with or f'scholartok promote {shlex.quote(str(release.folder))}'}"

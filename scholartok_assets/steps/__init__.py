@@ -1,0 +1,56 @@
+"""The pipeline: one file for each stage, with its function and its nodes. Building nodes does no I/O."""
+
+from typing import Any
+
+from scholartok_assets.graph import Node
+from scholartok_assets.recipe.schema import Recipe
+from scholartok_assets.steps.baselines import baseline_file_nodes
+from scholartok_assets.steps.curves import curve_nodes
+from scholartok_assets.steps.evidence import evidence_node
+from scholartok_assets.steps.fits import fit_nodes
+from scholartok_assets.steps.leakage import leakage_nodes
+from scholartok_assets.steps.metrics import baseline_nodes, metric_nodes, with_checks
+from scholartok_assets.steps.mixture import mixture_node
+from scholartok_assets.steps.release import release_node
+from scholartok_assets.steps.samples import sample_nodes
+from scholartok_assets.steps.selection import selection_node
+from scholartok_assets.steps.sources import source_nodes
+from scholartok_assets.steps.splits import split_nodes
+from scholartok_assets.steps.vocabularies import vocabulary_nodes
+
+
+def tokenizer_graph(recipe: Recipe) -> list[Node[Any]]:
+    """From the sources to a release. Every node comes after its inputs."""
+    sources = source_nodes(recipe)
+    samples = sample_nodes(recipe, sources)
+    mixture = mixture_node(recipe, samples, sources)
+    train, validation, excluded = split_nodes(mixture)
+    fits = fit_nodes(recipe, train)
+    candidates = vocabulary_nodes(recipe, fits)
+    baseline_files = baseline_file_nodes(recipe)
+    metrics = metric_nodes(recipe, candidates, validation)
+    baselines = baseline_nodes(recipe, baseline_files, validation)
+    curves = curve_nodes(recipe, sources, validation)
+    measured = {name: own["tokens"] for name, own in metrics.items()} | baselines
+    selection = selection_node(recipe, measured, validation, mixture)
+    evidence = evidence_node(recipe, candidates, baseline_files, measured, curves, train, validation)
+    leakage = leakage_nodes(recipe, selection, measured, train, validation)
+
+    nodes: list[Node[Any]] = [
+        *sources.values(),
+        *samples.values(),
+        mixture,
+        train,
+        validation,
+        excluded,
+        *dict.fromkeys(fits.values()),
+        *(with_checks(candidate, measured[name]) for name, candidate in candidates.items()),
+        *baseline_files.values(),
+        *(node for own in metrics.values() for node in own.values()),
+        *baselines.values(),
+        *curves.values(),
+        selection,
+        evidence,
+        *leakage,
+    ]
+    return [*nodes, release_node(recipe, nodes)]

@@ -1,0 +1,52 @@
+"""Baselines: outside tokenizers, copied into the store so that what is measured is what was found."""
+
+import shutil
+from functools import cached_property
+from pathlib import Path
+
+from scholartok_assets.encoding import load_tokenizer
+from scholartok_assets.graph import Artifacts, Node, Run, effect
+from scholartok_assets.recipe.schema import Recipe
+from scholartok_assets.recipe.tokenizer_names import short_name
+from scholartok_assets.sources.tokenizer_files import TokenizerFile, find_tokenizer
+from scholartok_assets.store import Content, Summary, load_result
+from scholartok_assets.text import markdown
+
+
+class Baseline(Summary):
+    pinned: str | None  # a Hub model as OWNER/NAME@COMMIT
+
+    @cached_property
+    def file(self) -> TokenizerFile:
+        return TokenizerFile(self.folder / "tokenizer.json")
+
+
+def find_baseline(recipe: Recipe, written: str) -> TokenizerFile:
+    found = find_tokenizer(written, recipe.locate(written))
+    load_tokenizer(found.read(), f"The baseline {short_name(written)}")
+    return found
+
+
+@effect(version=1, load=load_result(Baseline))
+def fetch_baseline(run: Run, written: str, _: Artifacts) -> Content:
+    found = find_baseline(run.recipe, written)
+
+    def copy(folder: Path) -> Baseline:
+        shutil.copyfile(found.path, folder / "tokenizer.json")
+        return Baseline(pinned=found.pinned)
+
+    return run.store.keep("baseline", (found.digest, found.pinned), copy)
+
+
+def baseline_file_nodes(recipe: Recipe) -> dict[str, Node[Baseline]]:
+    return {
+        name: Node(
+            f"baseline_file/{recipe.tokenizer_slugs[name]}",
+            fetch_baseline,
+            written,
+            group="tokenizers",
+            description=f"The tokenizer of {markdown(written)}.",
+            tokenizer=name,
+        )
+        for name, written in recipe.baseline_names.items()
+    }

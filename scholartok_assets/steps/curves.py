@@ -1,0 +1,82 @@
+"""Curves: the held-out tokens of a fit to other training text, drawn with another size or another seed."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory, mkdtemp
+
+from scholartok_assets.evaluation.curves import Point, size_curve
+from scholartok_assets.evaluation.heldout import encode_held_out
+from scholartok_assets.graph import Node, step
+from scholartok_assets.recipe.schema import Recipe
+from scholartok_assets.sampling.mixture import MixtureSettings, mix_samples
+from scholartok_assets.sampling.sample import SampleSettings, draw_sample
+from scholartok_assets.sources.parallel import for_each_source
+from scholartok_assets.sources.pin import Pin
+from scholartok_assets.steps.fits import plain_settings
+from scholartok_assets.steps.splits import Validation
+from scholartok_assets.store import Record
+from scholartok_assets.training.bytelevel import tokenizer_json
+from scholartok_assets.training.fit import FitSettings, fit_bpe
+
+
+@dataclass(frozen=True)
+class CurveSettings:
+    varied: str  # a key of the recipe
+    value: int
+    samples: dict[str, SampleSettings]
+    mixture: MixtureSettings
+    fit: FitSettings
+    sizes: tuple[int, ...]
+    specials: tuple[str, ...]
+
+
+class CurveFit(Record):
+    varied: str
+    value: int
+    by_size: list[Point]
+
+
+@step(version=1)
+def curve_fit(folder: Path, settings: CurveSettings, sources: dict[str, Pin], validation: Validation) -> CurveFit:
+    with TemporaryDirectory(dir=folder) as scratch:
+        samples = for_each_source(
+            sources, lambda name: draw_sample(sources[name], settings.samples[name], Path(mkdtemp(dir=scratch)))
+        )
+        mixture = mix_samples(samples, sources, settings.mixture, Path(scratch))
+        fit = fit_bpe(mixture.path("train"), sources, settings.fit)
+    largest = tokenizer_json(fit.merges, fit.pattern, settings.specials, max(settings.sizes))
+    ids = encode_held_out(largest, validation.held_out.texts).tokens.ids
+    by_size = size_curve(ids, fit.merges, len(settings.specials), settings.sizes)
+    return CurveFit(varied=settings.varied, value=settings.value, by_size=by_size)
+
+
+def requested_curves(recipe: Recipe) -> dict[str, tuple[int, ...]]:
+    """The values to try, by the recipe's key."""
+    curves = {"training_utf8_bytes": recipe.curves.training_bytes, "seed": recipe.curves.seeds}
+    return {key: values for key, values in curves.items() if values and recipe.report.enabled}
+
+
+def _settings(recipe: Recipe, varied: str, value: int) -> CurveSettings:
+    other = recipe.model_copy(update={varied: value})
+    samples = {source.name: SampleSettings.of(other, source.name) for source in other.sources}
+    mixture, fit = MixtureSettings.of(other), plain_settings(other)
+    return CurveSettings(varied, value, samples, mixture, fit, other.vocab_sizes, other.special_tokens)
+
+
+def curve_nodes(
+    recipe: Recipe, sources: Mapping[str, Node[Pin]], validation: Node[Validation]
+) -> dict[str, Node[CurveFit]]:
+    nodes = (
+        Node(
+            f"curve/{varied}/{value}",
+            curve_fit,
+            _settings(recipe, varied, value),
+            {"sources": sources, "validation": validation},
+            group="metrics",
+            description=f"Held-out tokens when the training text is drawn with `{varied}: {value}`.",
+        )
+        for varied, values in requested_curves(recipe).items()
+        for value in sorted(set(values) - {getattr(recipe, varied)})
+    )
+    return {node.key: node for node in nodes}

@@ -1,0 +1,95 @@
+"""Metrics: each tokenizer encodes the held-out text once, and all its metrics and checks show that one result."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property, partial
+from pathlib import Path
+
+from scholartok_assets.evaluation.heldout import Encoded, encode_held_out
+from scholartok_assets.evaluation.metrics import METRICS, Measures, measure
+from scholartok_assets.graph import Check, Node, step
+from scholartok_assets.recipe.schema import Recipe
+from scholartok_assets.steps.baselines import Baseline
+from scholartok_assets.steps.splits import Validation
+from scholartok_assets.store import Summary
+from scholartok_assets.text import markdown
+from scholartok_assets.training.fit import Candidate
+
+log = logging.getLogger("scholartok")
+
+CHECKS = {
+    "roundtrip": "Every held-out chunk and every probe decodes to itself.",
+    "byte_coverage": "All 256 bytes are tokens, and no text gives a special token's id.",
+    "vocabulary_size": "The vocabulary has exactly the size asked for.",
+}
+
+
+class Measured(Summary):
+    measures: Measures
+    is_baseline: bool
+
+    @cached_property
+    def encoded(self) -> Encoded:
+        return Encoded.read(self.folder / "tokens.npz", self.measures.checks)
+
+    @property
+    def is_credible(self) -> bool:
+        """A baseline that loses text has counts that cannot be believed. A candidate that does fails its checks."""
+        return not self.is_baseline or self.measures.checks["roundtrip"]
+
+
+@step(version=1)
+def measurement(folder: Path, context: int, tokenizer: Candidate | Baseline, validation: Validation) -> Measured:
+    size = tokenizer.size if isinstance(tokenizer, Candidate) else None
+    encoded = encode_held_out(tokenizer.file.read(), validation.held_out.texts, size)
+    encoded.save(folder / "tokens.npz")
+    measures = measure(validation.held_out, encoded, validation.weights_percent, context)
+    log.info("Measured %s entries: %s held-out tokens", f"{measures.vocab_size:,}", f"{measures.tokens:,}")
+    return Measured(measures=measures, is_baseline=size is None)
+
+
+def metric_nodes(
+    recipe: Recipe, candidates: Mapping[str, Node[Candidate]], validation: Node[Validation]
+) -> dict[str, dict[str, Node[Measured]]]:
+    """By candidate, and then by metric."""
+    return {
+        name: {
+            metric: Node(
+                f"metric/{recipe.tokenizer_slugs[name]}/{metric}",
+                measurement,
+                recipe.model.context,
+                {"tokenizer": candidate, "validation": validation},
+                group="metrics",
+                description=words,
+                tokenizer=name,
+            )
+            for metric, words in METRICS.items()
+        }
+        for name, candidate in candidates.items()
+    }
+
+
+def baseline_nodes(
+    recipe: Recipe, files: Mapping[str, Node[Baseline]], validation: Node[Validation]
+) -> dict[str, Node[Measured]]:
+    return {
+        name: Node(
+            f"baseline/{recipe.tokenizer_slugs[name]}",
+            measurement,
+            recipe.model.context,
+            {"tokenizer": file, "validation": validation},
+            group="metrics",
+            description=f"{markdown(recipe.baseline_names[name])}, measured and never selected.",
+            tokenizer=name,
+        )
+        for name, file in files.items()
+    }
+
+
+def with_checks(candidate: Node[Candidate], measured: Node[Measured]) -> Node[Candidate]:
+    def passes(name: str, result: Measured) -> bool:
+        return result.measures.checks[name]
+
+    checks = [Check(name, words, partial(passes, name), on=measured) for name, words in CHECKS.items()]
+    return replace(candidate, checks=checks)

@@ -1,0 +1,95 @@
+"""The release. It reads every other node: its files come from some, and its `recipe.json` from how all were made."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from scholartok_assets.evaluation.drift import Drift, measure_drift
+from scholartok_assets.evaluation.metrics import Evaluation, ratio
+from scholartok_assets.graph import Artifacts, Check, Node, Run, effect
+from scholartok_assets.recipe.portable import portable
+from scholartok_assets.recipe.schema import Recipe
+from scholartok_assets.release.freeze import freeze, require_passed
+from scholartok_assets.release.ledger import StoredRelease
+from scholartok_assets.release.links import follow
+from scholartok_assets.report.page import Findings
+from scholartok_assets.sources.tokenizer_files import TokenizerFile
+from scholartok_assets.steps.baselines import fetch_baseline
+from scholartok_assets.steps.evidence import evidence
+from scholartok_assets.steps.leakage import leakage
+from scholartok_assets.steps.metrics import measurement
+from scholartok_assets.steps.mixture import mixture
+from scholartok_assets.steps.provenance import recipe_used
+from scholartok_assets.steps.selection import selection
+from scholartok_assets.steps.sources import observe
+from scholartok_assets.steps.splits import validation
+from scholartok_assets.steps.vocabularies import vocabulary
+from scholartok_assets.store import Content
+
+CHECKS = (
+    Check(
+        "frozen_still_good",
+        "This release saves too little against `current`, the frozen tokenizer, to be worth adopting.",
+        lambda made: not (made.ledger.drift and made.ledger.drift.is_warning),
+        blocking=False,
+    ),
+    Check(
+        "pins_up_to_date",
+        "No refresh has read newer files than the recipe's pins name.",
+        lambda made: not made.ledger.newer_pins,
+        blocking=False,
+    ),
+)
+
+
+def drift_from_current(run: Run, graph: Artifacts) -> Drift | None:
+    if not (current := follow(run.home.releases(run.recipe.id) / "current")):
+        return None
+    decided = graph.one(selection)
+    new, measured = graph.of(vocabulary)[decided.selected], graph.of(measurement)[decided.selected]
+    frozen, held_out = TokenizerFile(current / "tokenizer.json"), graph.one(validation).held_out
+    return measure_drift(frozen, current.name, new.file, measured.encoded.tokens, held_out, decided.rule)
+
+
+def _findings(recipe: Recipe, graph: Artifacts, drift: Drift | None) -> Findings:
+    mixed, measured, decided = graph.one(mixture), graph.of(measurement), graph.one(selection)
+    synthetic = sum(mixed.sources[source.name].train.bytes for source in recipe.sources if source.synthetic)
+    return Findings(
+        title=recipe.id,
+        evaluation=Evaluation(
+            candidates={name: own.measures for name, own in measured.items() if not own.is_baseline},
+            baselines={name: own.measures for name, own in measured.items() if own.is_baseline},
+        ),
+        evidence=graph.one(evidence),
+        comparisons=decided.others,
+        selection=decided,
+        leakage=graph.one(leakage).found if recipe.leakage.enabled else None,
+        counts=mixed.sources,
+        synthetic_percent=ratio(synthetic, mixed.bytes("train"), 100),
+        drift=drift,
+    )
+
+
+@effect(version=1, load=StoredRelease)
+def release(run: Run, _: object, graph: Artifacts) -> Content:
+    recipe, mixed, pins = recipe_used(run.recipe, graph), graph.one(mixture), graph.of(observe)
+    measured = {name: own.measures.checks for name, own in graph.of(measurement).items() if not own.is_baseline}
+    require_passed({"mixture": mixed.checks} | measured)
+    pinned = {name: baseline.pinned for name, baseline in graph.of(fetch_baseline).items()}
+    resolved, origins = portable(recipe, {name: pin.revision for name, pin in pins.items()}, pinned)
+    findings = _findings(recipe, graph, drift_from_current(run, graph) if run.purpose == "refresh" else None)
+    frozen = freeze(run.home, resolved, pins, mixed, graph.of(vocabulary), graph.one(selection), findings)
+    StoredRelease(frozen.folder).record(origins=origins, needs={made.content.folder.name for made in graph.values()})
+    return frozen
+
+
+def release_node(recipe: Recipe, graph: Sequence[Node[Any]]) -> Node[StoredRelease]:
+    notes = recipe.model_dump(include={"library", "split_policy", "tokenizer", "model_target", "sampling_weight_unit"})
+    return Node(
+        "release",
+        release,
+        (notes, [(source.synthetic, source.source_url) for source in recipe.sources]),
+        {"graph": {node.key: node for node in graph}},
+        group="release",
+        description="The selected tokenizer, frozen with its recipe, its evaluation, its report and a manifest.",
+        checks=CHECKS,
+    )

@@ -1,0 +1,34 @@
+"""Samples: enough chunks of each source for its quotas. One that falls short is what fails."""
+
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+
+from scholartok_assets.graph import Node, step
+from scholartok_assets.recipe.schema import Recipe
+from scholartok_assets.sampling.sample import Sample, SampleSettings, draw_sample
+from scholartok_assets.sampling.shortfall import require_enough
+from scholartok_assets.sources.pin import Pin
+from scholartok_assets.text import markdown, slugs
+
+
+@step(version=1)
+def sample(folder: Path, settings: SampleSettings, source: Pin) -> Sample:
+    return draw_sample(source, settings, folder)
+
+
+def sample_nodes(recipe: Recipe, sources: Mapping[str, Node[Pin]]) -> dict[str, Node[Sample]]:
+    return {
+        name: Node(
+            f"sample/{slug}",
+            sample,
+            SampleSettings.of(recipe, name),
+            {"source": sources[name]},
+            group="samples",
+            description=f"Chunks of {markdown(name)}, for {float(100 * recipe.weights[name]):.4g}% of the bytes.",
+            source=name,
+            observes=True,
+            require=partial(require_enough, name, may_shrink=recipe.on_shortfall == "shrink"),
+        )
+        for name, slug in slugs(sources).items()
+    }

@@ -1,0 +1,37 @@
+"""What MLflow is to hold. It is sent to the MLflow process as JSON, or kept as that until MLflow can be reached."""
+
+from typing import Literal
+
+from scholartok_assets.store import Record, Versioned
+
+
+class Dataset(Record):
+    name: str
+    digest: str
+    source_type: str
+    source: str
+
+
+class RunEntry(Record):
+    key: str  # the same results always go to the same run
+    params: dict[str, str]
+    metrics: dict[str, float]
+    curves: dict[str, list[tuple[int, float]]] = {}
+    tags: dict[str, str]
+    note: str = ""
+    files: list[str] = []
+    files_key: str = ""
+
+
+class Entry(Versioned):
+    """A parent run and its children, as far as they have been made."""
+
+    experiment: str
+    recipe_id: str
+    purpose: Literal["run", "refresh", "experiment"]
+    overrides: str
+    dagster_run: str
+    dagster_url: str
+    datasets: list[Dataset]
+    parent: RunEntry
+    children: dict[str, RunEntry]

@@ -1,0 +1,94 @@
+"""MLflow holds what was measured, and decides nothing."""
+
+import json
+import shutil
+
+import pytest
+
+from scholartok_tests.support.running import free_port, mlflow_runs, read, scholartok
+from scholartok_tests.support.text import jsonl, records
+
+
+def by_name(deployment, experiment="small"):
+    client, runs = mlflow_runs(deployment.home, experiment)
+    assert len({run.info.run_name for run in runs}) == len(runs)
+    return client, {run.info.run_name: run for run in runs}
+
+
+def tokenizers(deployment):
+    return {run.data.params.get("tokenizer_name"): run for run in mlflow_runs(deployment.home)[1]}
+
+
+@pytest.mark.parametrize("fault", ["broken store", "server down"])
+def test_without_mlflow_there_is_a_release_and_a_warning_and_the_next_run_fills_it_in(new, monkeypatch, fault):
+    with monkeypatch.context() as patch:
+        if fault == "server down":
+            patch.setenv("MLFLOW_TRACKING_URI", f"http://me:secret@127.0.0.1:{free_port()}")
+        else:
+            (new.home / "mlflow").mkdir()
+            (new.home / "mlflow/mlflow.db").write_text("not a database" * 100)
+        done = scholartok("run", new.recipe, "--home", new.home)
+    assert done.stderr.count("Warning: MLflow cannot be used") == 1
+    assert "secret" not in done.stderr + done.stdout
+    first, (unseen,) = (new.links / "current").resolve().name, new.instance.get_runs()
+
+    shutil.rmtree(new.home / "mlflow", ignore_errors=True)
+    new.edit(selection={"min_total_saving_percent": 1})
+    new.launch()
+    filled = [run for name, run in by_name(new)[1].items() if "first run" in name]
+    assert [(run.data.tags["release"], run.data.tags["dagster.run_id"]) for run in filled] == [
+        (first, unseen.run_id)
+    ] * 3
+    assert not any((new.home / "state/.unsent").iterdir())
+
+
+def test_a_partial_run_records_what_it_measured_and_the_rest_is_added_later(new):
+    partial = new.pick(*(key for key in new.stale() if key not in ("selection", "evidence", "leakage", "release")))
+    runs = tokenizers(new)
+    assert [run.info.status for run in runs.values()] == ["FINISHED"] * 3
+    assert runs["1200"].data.metrics["tokens"] == new.shown("metric/1200/tokens")["tokens"]
+    assert runs["1200"].data.tags["dagster.run_id"] == partial.run_id
+
+    whole = new.launch()
+    new.launch()
+    again = tokenizers(new)
+    assert {name: run.info.run_id for name, run in again.items()} == {n: run.info.run_id for n, run in runs.items()}
+    assert {run.data.tags["dagster.run_id"] for run in again.values()} == {whole.run_id}
+    assert len(mlflow_runs(new.home)[0].get_metric_history(again[None].info.run_id, "tokens_by_vocab_size")) == 5
+
+
+def test_results_of_stale_inputs_are_recorded_under_the_settings_that_made_them(green):
+    green.edit(seed=5)
+    green.pick("metric/1000/tokens", "selection")
+    assert [run.data.params["seed"] for run in mlflow_runs(green.home)[1]] == ["20261016"] * 3
+
+
+def test_names_tell_the_kinds_of_run_apart_and_each_run_has_its_datasets(new, monkeypatch):
+    monkeypatch.setenv("MLFLOW_EXPERIMENT_NAME", "our team")
+    new.launch()
+    new.launch("experiment", overrides={"seed": 7})
+    new.edit(seed=7)
+    new.launch()
+    (new.folder / "b.jsonl").write_bytes(jsonl(records("c")))
+    new.launch(refresh=True)
+    _, runs = by_name(new, "our team")
+    parents = [name for name, run in runs.items() if "role" not in run.data.tags]
+    assert [name.rsplit(" ", 3)[0] for name in reversed(parents)] == [
+        "first run",
+        "experiment seed=7",
+        "edit",
+        "refresh",
+    ]
+    revision = read(new.links / "refreshed/manifest.json")["sources"]["b"]["revision"]
+    for run in (run for name, run in runs.items() if "refresh" in name):
+        datasets = {one.dataset.name: one.dataset for one in run.inputs.dataset_inputs}
+        assert (sorted(datasets), json.loads(datasets["b"].source)) == (["a", "b"], {"uri": "b.jsonl"})
+        assert revision.startswith(datasets["b"].digest)
+
+
+def test_a_deleted_parent_comes_back_to_its_children(green):
+    mlflow_runs(green.home)[0].delete_run(tokenizers(green)[None].info.run_id)
+    green.launch()
+    runs = tokenizers(green)
+    assert len(mlflow_runs(green.home)[1]) == 3
+    assert {runs[name].data.tags["mlflow.parentRunId"] for name in ("1000", "1200")} == {runs[None].info.run_id}

@@ -1,0 +1,25 @@
+import re
+
+import numpy as np
+import pytest
+
+from scholartok_assets.encoding import Tokens
+from scholartok_assets.evaluation.drift import measure_drift
+from scholartok_assets.recipe.schema import Rule
+
+
+@pytest.mark.parametrize(
+    ("shares", "warns", "words"),
+    [
+        ({"a": 0.95, "b": 0.95}, False, r"is still good .* saves 5\.\d+% .*, short of the 10% required"),
+        ({"a": 0.3, "b": 1.04}, True, r"has fallen behind.* saves 4\d\.\d+% .*, but b needs 3\.\d+% more, over the 2%"),
+        ({"a": 0.8, "b": 1.0}, True, r"would lose .* at least the 10% required, and no source needs over 2% more"),
+    ],
+)
+def test_the_verdict_gives_the_clause_that_decided(small, shares, warns, words):
+    held_out, frozen = small["split/validation"].held_out, small["metric/1000/tokens"].encoded.tokens
+    lengths = frozen.lengths * np.array([shares[source] for source in held_out.chunks["source"]])
+    new = Tokens.of([[0] * int(length) for length in lengths])
+    drift = measure_drift(small["vocab/1000"].file, "v", small["vocab/1200"].file, new, held_out, Rule())
+    assert drift.is_warning == warns
+    assert re.search(words, drift.verdict), drift.verdict
