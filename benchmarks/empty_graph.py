@@ -14,9 +14,9 @@ from scholartok_assets.home import Home
 
 
 def emptied(assets: dg.AssetsDefinition) -> dg.AssetsDefinition:
-    @dg.multi_asset(
-        name=assets.op.name, specs=list(assets.specs), check_specs=list(assets.check_specs), can_subset=True
-    )
+    specs = [spec.replace_attributes(metadata={}) for spec in assets.specs]  # without their IO manager
+
+    @dg.multi_asset(name=assets.op.name, specs=specs, check_specs=list(assets.check_specs), can_subset=True)
     def nothing() -> Iterator[object]:
         yield from (dg.MaterializeResult(asset_key=spec.key) for spec in assets.specs)
         yield from (
@@ -28,7 +28,7 @@ def emptied(assets: dg.AssetsDefinition) -> dg.AssetsDefinition:
 
 if __name__ == "__main__":
     real = build_definitions(sys.argv[1], sys.argv[2]).assets
-    empty = [emptied(assets) for assets in real if isinstance(assets, dg.AssetsDefinition)]
+    empty = [emptied(assets) for assets in real if isinstance(assets, dg.AssetsDefinition) and assets.is_materializable]
     dg.materialize(
         empty,
         instance=open_instance(Home.find(sys.argv[2])),

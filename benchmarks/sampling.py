@@ -13,18 +13,22 @@ from functools import partial
 from pathlib import Path
 
 from scholartok_assets import load_recipe
-from scholartok_assets.pipeline import data
+from scholartok_assets.graph import Artifacts, Run, make_all
+from scholartok_assets.home import Home
 from scholartok_assets.recipe.overrides import grid, with_overrides
-from scholartok_assets.store import Store
+from scholartok_assets.sampling import sample
+from scholartok_assets.sources import parallel
+from scholartok_assets.steps import tokenizer_graph
 
 if __name__ == "__main__":
     if "--serial" in sys.argv:
-        data.SOURCES_AT_ONCE, data.scan = 1, partial(data.scan, threads=1)
+        parallel.SOURCES_AT_ONCE, sample.scan = 1, partial(sample.scan, threads=1)
     (overrides,) = grid([argument for argument in sys.argv[2:] if "=" in argument])
     with tempfile.TemporaryDirectory() as folder:
-        run = data.Data(with_overrides(load_recipe(sys.argv[1]), overrides), Store(Path(folder)), {})
+        run, made = Run(with_overrides(load_recipe(sys.argv[1]), overrides), Home(Path(folder))), Artifacts()
         began = time.monotonic()
-        splits = run.split("validation"), [run.split("train")]
+        make_all([node for node in tokenizer_graph(run.recipe) if node.source or node.key == "mixture"], made, run)
+        splits = made["mixture"].value.path("validation"), [made["mixture"].value.path("train")]
         print(
             f"sampling and mixing: {time.monotonic() - began:.1f} s, "
             f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10} MiB"

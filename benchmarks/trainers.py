@@ -21,24 +21,22 @@ def scholartok(*, superword: bool = False) -> Job:
 
     import scholartok_assets.training.superword
     import scholartok_assets.training.words  # noqa: F401  loaded here, like the peers' libraries
-    from scholartok_assets.recipe.schema import Challenger, Trainer
+    from scholartok_assets.recipe.schema import Trainer
     from scholartok_assets.training.bytelevel import Digits
-    from scholartok_assets.training.fit import TrainingText, cut_to_size, fit, fit_challenger
+    from scholartok_assets.training.fit import FitSettings, SuperwordSettings, cut_to_size, fit_bpe, fit_superwords
 
     gc.set_threshold(50_000)  # as the command line does
     sources = pq.ParquetFile(table).read(["source"])["source"].unique().to_pylist()
-    text = TrainingText(Path(table), {source: source for source in sources})
+    merges = max(sizes) - 256 - len(SPECIALS)
 
     def job() -> list[str]:
+        if superword:
+            first_stage = FitSettings(Digits(), int(merges * 0.9), Trainer())
+            fit = fit_superwords(Path(table), sources, SuperwordSettings(first_stage, merges, SPECIALS))
+        else:
+            fit = fit_bpe(Path(table), sources, FitSettings(Digits(), merges, Trainer()))
         with tempfile.TemporaryDirectory() as folder:
-            store = Store(Path(folder))
-            if superword:
-                fitted = fit_challenger(
-                    store, text, Challenger(kind="superword", vocab_size=sizes[0]), SPECIALS, Trainer()
-                )
-            else:
-                fitted = fit(store, text, Digits(), max(sizes) - 260, Trainer())
-            return [cut_to_size(store, fitted, "", size, SPECIALS).file.read() for size in sizes]
+            return [cut_to_size(fit, size, SPECIALS, Path(folder)).file.read() for size in sizes]
 
     return job
 

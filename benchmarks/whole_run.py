@@ -19,13 +19,13 @@ from scholartok_assets.training.bytelevel import Digits
 
 
 def time_before(home: Path, recipe_id: str) -> dict[str, float]:
-    """Seconds between assets of the first run. Timing runs with and without them would drown these in noise."""
+    """Seconds between results of the first run. Timing runs with and without them would drown these in noise."""
+    selection, evidence, leakage = (
+        next(home.glob(f"store/{name}-*/digest")).stat().st_mtime for name in ("selection", "evidence", "leakage")
+    )
     with open_instance(Home(home)) as instance:
-        ends = [
-            instance.fetch_materializations(AssetKey([recipe_id, name]), 1, ascending=True).records[0].timestamp
-            for name in ("selection", "evidence", "leakage", "release")
-        ]
-    return {"the report, with freezing and MLflow": ends[1] - ends[0] + ends[3] - ends[2], "leakage": ends[2] - ends[1]}
+        end = instance.fetch_materializations(AssetKey([recipe_id, "release"]), 1, ascending=True).records[0].timestamp
+    return {"the report, with freezing and MLflow": evidence - selection + end - leakage, "leakage": leakage - evidence}
 
 
 def one_round(recipe: str, folder: Path) -> dict[str, Cost]:

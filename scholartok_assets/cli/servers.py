@@ -17,17 +17,21 @@ from scholartok_assets.cli.common import say
 from scholartok_assets.cli.report_server import serving_reports
 from scholartok_assets.defs.factory import RECIPES, build_definitions
 from scholartok_assets.defs.instance import instance_folder
-from scholartok_assets.defs.names import Names, landing_url
+from scholartok_assets.defs.landing import LIVE, LOCATION, landing_url
+from scholartok_assets.defs.names import Names
 from scholartok_assets.errors import InputError, ScholartokError
 from scholartok_assets.home import Home
 from scholartok_assets.recipe.schema import Recipe
+from scholartok_assets.release.links import follow
 from scholartok_assets.store import write_json
 from scholartok_assets.tracking.records import experiment_name
 from scholartok_assets.tracking.tracker import Tracker, table_url
 
 log = logging.getLogger("scholartok")
 HOST = "127.0.0.1"
-_WORKSPACE = "load_from:\n  - python_module: {module_name: scholartok_assets.definitions, location_name: scholartok}\n"
+_WORKSPACE = {
+    "load_from": [{"python_module": {"module_name": "scholartok_assets.definitions", "location_name": LOCATION}}]
+}
 # One worker and no job runner take 0.6 GB in place of 3.8. An empty catalogue keeps MLflow from fetching one.
 _LEAN_MLFLOW = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_MODEL_CATALOG_URI": ""}
 
@@ -95,6 +99,16 @@ def _tables_of_runs(recipes: Iterable[Recipe], tracker: Tracker) -> list[str]:
         tracker.close()
 
 
+def _links(recipes: Iterable[Recipe], home: Home) -> list[Path | None]:
+    return [follow(home.releases(recipe.id) / link) for recipe in recipes for link in ("current", "latest")]
+
+
+def _reload(home: Home) -> None:
+    query = f'mutation {{reloadRepositoryLocation(repositoryLocationName: "{LOCATION}") {{__typename}}}}'
+    with suppress(httpx.TransportError):
+        httpx.post(f"{home.address('dagster')}/graphql", json={"query": query}, trust_env=False, timeout=60)
+
+
 def _say_links(recipes: Iterable[Recipe], home: Home, tables: Iterable[str]) -> None:
     for recipe in recipes:
         say(f"Dagster  {landing_url(Names(recipe), home)}")
@@ -112,7 +126,7 @@ def serve(recipes: Mapping[Path, Recipe], home: Home, ports: Mapping[str, int]) 
         signal.signal(ending, signal.default_int_handler)
     logs = home.root / "state" / ".ui"
     logs.mkdir(parents=True, exist_ok=True)
-    (logs / "workspace.yaml").write_text(_WORKSPACE)
+    write_json(logs / "workspace.yaml", _WORKSPACE)
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         write_json(home.ports, {**ports, "reports": stack.enter_context(serving_reports(home, HOST, ports.values()))})
         stack.callback((tracker := Tracker(home)).close)
@@ -120,10 +134,11 @@ def serve(recipes: Mapping[Path, Recipe], home: Home, ports: Mapping[str, int]) 
             "DAGSTER_HOME": str(instance_folder(home)),
             "SCHOLARTOK_HOME": str(home.root),
             RECIPES: os.pathsep.join(map(str, recipes)),
+            LIVE: "1",
         }
         arguments = ["dagster", "dev", "-w", "workspace.yaml", "--host", HOST, "--port", str(ports["dagster"])]
         servers = {"dagster": stack.enter_context(_server(arguments, environment, logs / "dagster.log"))}
-        waiting = [f"{home.address('dagster')}/server_info"]
+        waiting, shown = [f"{home.address('dagster')}/server_info"], _links(recipes.values(), home)
         if (tables := _tables_of_runs(recipes.values(), tracker)) and own_mlflow:
             arguments = _mlflow_arguments(home, ports["mlflow"])
             servers["mlflow"] = stack.enter_context(_server(arguments, _LEAN_MLFLOW, logs / "mlflow.log"))
@@ -132,4 +147,7 @@ def serve(recipes: Mapping[Path, Recipe], home: Home, ports: Mapping[str, int]) 
             if waiting and not (waiting := [url for url in waiting if not _answers(url)]):
                 _say_links(recipes.values(), home, tables)
             time.sleep(0.3)
+            if not waiting and shown != (now := _links(recipes.values(), home)):
+                shown = now
+                _reload(home)  # the jobs' descriptions give the decision
         raise ScholartokError(f"The {ended[0]} server ended. Its log says why: {logs / ended[0]}.log")

@@ -17,7 +17,7 @@ from scholartok_assets.release.promote import advice_on_pins, promote
 
 def _look(recipe_id: str, home: Home) -> tuple[str, dict[str, Any]]:
     folder = follow(home.releases(recipe_id) / "current")
-    return (folder.name, show.frozen(StoredRelease(folder), home)) if folder else ("none", {"version": "none"})
+    return (folder.name, show.frozen(StoredRelease(folder))) if folder else ("none", {"version": "none"})
 
 
 def observe_current(recipe_id: str, home: Home) -> dg.AssetObservation:

@@ -12,6 +12,7 @@ from scholartok_assets.defs.cluster import BROKER, celery_executor
 from scholartok_assets.defs.current import current_asset, promote_job
 from scholartok_assets.defs.experiment import experiment_asset, experiment_job
 from scholartok_assets.defs.fan_out import FAN_OUT, corpus_in_steps
+from scholartok_assets.defs.landing import describe_job
 from scholartok_assets.defs.names import Names
 from scholartok_assets.defs.resources import resources
 from scholartok_assets.defs.schedule import refresh_schedule
@@ -28,7 +29,7 @@ def _definitions(names: Names, home: Home) -> dg.Definitions:
     job = partial(dg.define_asset_job, executor_def=dg.in_process_executor)
     assets, shared = stages(names), resources(names, home)
     to_release = [own for word, own in assets.items() if word != "corpus"]
-    jobs = [job(names.of("release"), to_release, description="From the sources to a release.")]
+    jobs = [job(names.of("release"), to_release, description=describe_job(names, home, with_corpus=False))]
     if names.recipe.corpus and os.environ.get(BROKER):
         assets["corpus"] = corpus_in_steps(names)
         shared[names.of("steps")] = dg.FilesystemIOManager(base_dir=str(home.state(names.recipe.id) / "steps"))
@@ -36,7 +37,7 @@ def _definitions(names: Names, home: Home) -> dg.Definitions:
         words = "The whole graph on the Celery workers, with a task for each input file of the corpus."
         jobs.append(on_workers(names.of("cluster"), [*assets.values()], description=words))
     if names.recipe.corpus:
-        words = "From the sources to a release, and on to the corpus."
+        words = describe_job(names, home, with_corpus=True)
         jobs.append(job(names.of("corpus"), [*assets.values()], description=words))
     return dg.Definitions(
         [*assets.values(), current_asset(names, home), experiment_asset(names)],

@@ -7,7 +7,6 @@ from typing import Any
 import dagster as dg
 
 from scholartok_assets.graph import Node
-from scholartok_assets.home import Home
 from scholartok_assets.recipe.schema import Recipe
 from scholartok_assets.steps import tokenizer_graph
 from scholartok_assets.steps.corpus import corpus_graph
@@ -40,8 +39,3 @@ class Names:
 
     def output(self, key: str) -> str:
         return self.key(key).to_python_identifier()
-
-
-def landing_url(names: Names, home: Home) -> str:
-    job = names.of("corpus" if names.recipe.corpus else "release")
-    return f"{home.address('dagster')}/locations/scholartok/jobs/{job}"

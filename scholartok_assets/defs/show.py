@@ -1,6 +1,8 @@
 """Artifacts as Dagster shows them. Nothing reads this back."""
 
 import base64
+import re
+import textwrap
 from collections.abc import Iterable, Sequence
 from functools import singledispatch
 from pathlib import Path
@@ -14,7 +16,6 @@ from scholartok_assets.evaluation.evidence import Evidence
 from scholartok_assets.evaluation.metrics import METRICS
 from scholartok_assets.evaluation.selection import Selection
 from scholartok_assets.graph import Artifact, Artifacts, Run
-from scholartok_assets.home import Home
 from scholartok_assets.release.ledger import StoredRelease
 from scholartok_assets.release.promote import standing
 from scholartok_assets.report.page import saving_text
@@ -33,11 +34,19 @@ from scholartok_assets.tracking.tracker import Runs
 from scholartok_assets.training.fit import Candidate, Fit
 
 Metadata = dict[str, Any]
+LINE = 54  # characters that Dagster shows of a value in a window 1440 pixels wide
 
 
 def sentence(words: str) -> dg.MarkdownMetadataValue:
-    """Dagster wraps Markdown, and cuts plain text off."""
-    return dg.MetadataValue.md(markdown(words).replace("\\`", "`"))
+    """In short lines, broken between clauses where possible: Dagster's table is as wide as its longest link, and
+    hides whatever is past the page's edge."""
+    lines: list[str] = []
+    for clause in re.split("(?<=[.,:;]) ", words):
+        if lines and len(lines[-1]) + len(clause) < LINE:
+            lines[-1] += f" {clause}"
+        else:
+            lines += textwrap.wrap(clause, LINE, break_on_hyphens=False)
+    return dg.MetadataValue.md("  \n".join(map(markdown, lines)))
 
 
 def _rounded(value: object) -> Any:
@@ -180,23 +189,26 @@ def _(audit: LeakageAudit, *_: Any) -> Metadata:
     }
 
 
-def frozen(release: StoredRelease, home: Home) -> Metadata:
-    url = f"{home.address('reports')}/{quote(release.folder.parent.name)}/{release.version}/report.html"
+def report_url(release: StoredRelease) -> str | None:
+    url = (
+        f"{release.home.address('reports')}/{quote(release.folder.parent.name, safe='')}/{release.version}/report.html"
+    )
+    return url if (release.folder / "report.html").exists() else None
+
+
+def frozen(release: StoredRelease) -> Metadata:
     return {
         "selected": release.selection.selected,
         "reason": sentence(release.selection.reason),
-        **({"report": dg.MetadataValue.url(url)} if (release.folder / "report.html").exists() else {}),
+        **({"report": dg.MetadataValue.url(url)} if (url := report_url(release)) else {}),
         "version": release.version,
         "path": dg.MetadataValue.path(release.folder),
     }
 
 
 def _standing(release: StoredRelease) -> Metadata:
-    shown = {
-        "current": sentence(
-            standing(release, adopt_with=f"promote the version {release.version}, with the recipe's `promote` job.")
-        )
-    }
+    how = f"launch the job that ends in promote, with the version {release.version}."
+    shown = {"current": sentence(standing(release, adopt_with=how).replace("`", ""))}
     if drift := release.ledger.drift:
         rows = [(name, c.frozen_tokens, c.new_tokens, c.saving_percent) for name, c in drift.sources.items()]
         table = _table(("Source", "Frozen tokens", "New tokens", "Saving, %"), rows)
@@ -207,7 +219,7 @@ def _standing(release: StoredRelease) -> Metadata:
 
 @_describe.register
 def _(release: StoredRelease, _: str, run: Run) -> Metadata:
-    return frozen(release, run.home) | _standing(release)
+    return frozen(release) | _standing(release)
 
 
 @_describe.register

@@ -86,6 +86,8 @@ def look_upstream(recipe: Recipe, home: Home, seconds: float | None = None) -> U
             upstream.notes.append(f"Source {name} could not be looked up, and stays as it was: {known}")
             if seen := state.get(_identity(source)):
                 upstream.revisions[name] = seen.revision
+            elif source.revision:
+                upstream.revisions[name] = source.revision
             continue
         before, now = lookup.result()
         if not before or before.fingerprint != now.fingerprint:

@@ -4,6 +4,12 @@ from scholartok_tests.support.deployment import Deployment
 from scholartok_tests.support.text import write_recipe
 
 
+@pytest.fixture(autouse=True)
+def _end_trackers():
+    with Deployment.trackers:
+        yield
+
+
 @pytest.fixture
 def new(tmp_path):
     """The small recipe, with an empty home."""

@@ -143,6 +143,7 @@ def test_an_asset_whose_input_is_not_there_says_what_to_materialize(new, green):
 
 def test_a_file_that_changed_since_it_was_observed_is_not_read_under_its_old_revision(green):
     green.edit(curves={"seeds": [3]})
+    green.pick("source/a", "source/b")
     (green.folder / "b.jsonl").write_bytes(jsonl(records("c")))
     assert "b.jsonl has changed since" in failure(green.pick("curve/seed/3", succeeds=False))
 

@@ -65,11 +65,12 @@ def test_a_source_that_never_answers_fails_the_tick_and_hides_no_change(hub, pin
     ended = threading.Event()
     hub.fault = lambda _, path: None if "/o/a/" not in path or ended.wait() else 503
     try:
-        with pytest.raises(dg.Failure, match="Source a could not be looked up.*did not answer within"):
+        with pytest.raises(dg.DagsterError) as failed:
             tick(pinned)
+        assert "Source a could not be looked up, and stays as it was: It did not answer" in str(failed.value.__cause__)
         commit = hub.publish("o/b", {"d.json.gz": packed(records("c"))})
         (request,) = tick(pinned).run_requests
     finally:
         ended.set()
-    assert request.run_config["resources"]["small_run"]["config"]["revisions"] == {"b": commit}
+    assert request.run_config["resources"]["small_run"]["config"]["revisions"]["b"] == commit
     assert "Source a could not be looked up" in request.tags["scholartok/found"]

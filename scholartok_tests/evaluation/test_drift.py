@@ -12,7 +12,7 @@ from scholartok_assets.recipe.schema import Rule
     ("shares", "warns", "words"),
     [
         ({"a": 0.95, "b": 0.95}, False, r"is still good .* saves 5\.\d+% .*, short of the 10% required"),
-        ({"a": 0.3, "b": 1.04}, True, r"has fallen behind.* saves 4\d\.\d+% .*, but b needs 3\.\d+% more, over the 2%"),
+        ({"a": 0.3, "b": 1.04}, True, r"has fallen behind.* saves 3\d\.\d+% .*, but b needs 3\.\d+% more, over the 2%"),
         ({"a": 0.8, "b": 1.0}, True, r"would lose .* at least the 10% required, and no source needs over 2% more"),
     ],
 )

@@ -1,6 +1,7 @@
 """A recipe in Dagster as a person uses it: edited, reloaded, and materialized a few assets at a time."""
 
 import shutil
+from contextlib import ExitStack
 
 import dagster as dg
 from dagster._core.definitions.data_version import CachingStaleStatusResolver, StaleStatus
@@ -9,6 +10,7 @@ from dagster._core.loader import LoadingContextForTest
 from scholartok_assets import build_definitions
 from scholartok_assets.defs.instance import open_instance
 from scholartok_assets.home import Home
+from scholartok_assets.tracking.tracker import tracking
 from scholartok_tests.support.running import read
 from scholartok_tests.support.text import write_recipe
 
@@ -31,6 +33,8 @@ def failure(result):
 
 
 class Deployment:
+    trackers = ExitStack()  # MLflow takes seconds to load, so one test's runs share it as a sweep's do
+
     def __init__(self, folder):
         self.folder, self.recipe, self.home = folder, folder / "recipe.json", folder / "home"
         self.instance = open_instance(Home(self.home))
@@ -47,6 +51,7 @@ class Deployment:
         return build_definitions(self.recipe, self.home)
 
     def launch(self, job="release", *, succeeds=True, assets=None, ops=None, **config):
+        self.trackers.enter_context(tracking(Home(self.home)))
         definitions = self.definitions
         chosen = (
             definitions.resolve_job_def(f"small_{job}") if job else definitions.resolve_implicit_global_asset_job_def()
