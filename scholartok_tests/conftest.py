@@ -86,7 +86,7 @@ def page():
         browser = playwright.chromium.launch(
             executable_path=program, args=["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
         )
-        opened = browser.new_context(viewport={"width": 1700, "height": 1100}).new_page()
+        opened = browser.new_context(viewport={"width": 1440, "height": 900}).new_page()
         opened.context.set_default_timeout(90_000)
         yield opened
         browser.close()

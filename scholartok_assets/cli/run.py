@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from scholartok_assets.cli.common import HomeOption, RecipeArgument
+from scholartok_assets.cli.common import HomeOption, RecipeArgument, say
 from scholartok_assets.errors import InputError
 from scholartok_assets.home import Home
 
@@ -64,5 +64,7 @@ def run(
     show_outcome(outcome, with_standing=not promote)
     if promote:
         adopt(outcome.release.folder)
+    elif settings:
+        say("This was an experiment: the recipe's own assets, `current` and `latest` are as they were.")
     if corpus := launch_on_cluster(loaded, place) if cluster else outcome.corpus:
         show_corpus(corpus, read_corpus(corpus))

@@ -1,57 +1,138 @@
 import re
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
+import httpx
 import pytest
 
-from scholartok_tests.support.running import answers, free_port, graphql, started, ui, wait_for
+from scholartok_tests.support.running import answers, free_port, graphql, read, started, ui, wait_for
 from scholartok_tests.support.text import write_recipe
 
 pytestmark = pytest.mark.browser
 
 
-def materialize_all(page, dagster, job):
-    page.goto(f"{dagster}/locations/scholartok/jobs/{job}")
-    page.get_by_role("button", name="Materialize all").click()
+def runs(dagster):
+    return graphql(dagster, "{runsOrError {... on Runs {results {id status}}}}")["runsOrError"]["results"]
+
+
+def click_and_wait(page, dagster, button):
+    """Gives the run that the click has launched, once that has ended."""
+    before = len(runs(dagster))
+    page.get_by_role("button", name=button).click()
 
     def ended():
-        runs = graphql(dagster, "{runsOrError {... on Runs {results {id status}}}}")["runsOrError"]["results"]
-        return runs and runs[0]["status"] in ("SUCCESS", "FAILURE") and runs[0]
+        found = runs(dagster)
+        return len(found) > before and found[0]["status"] in ("SUCCESS", "FAILURE") and found[0]
 
     return wait_for(ended, 240, pause=1)
 
 
-def test_one_click_makes_every_asset_and_leads_to_mlflow_and_back(page, tmp_path):
-    with ui(write_recipe(tmp_path), "--home", tmp_path / "home") as (dagster, _):
-        run = materialize_all(page, dagster, "small_release")
+def reload_until(page, url, words):
+    def shown():
+        page.goto(url)
+        page.get_by_text("The flow").wait_for()
+        return page.get_by_text(words).count()
+
+    wait_for(shown, pause=2)
+
+
+def is_whole(page, words):
+    """Whether every line of the text is on top where it ends, and so neither clipped nor covered."""
+    text = page.get_by_text(words).first
+    text.scroll_into_view_if_needed()
+    return text.evaluate("""element => {
+        const range = document.createRange();
+        range.selectNodeContents(element);
+        return [...range.getClientRects()].filter(line => line.width > 4).every(
+            line => element.contains(document.elementFromPoint(line.right - 2, line.top + line.height / 2)));
+    }""")
+
+
+@contextmanager
+def served(recipe):
+    """Gives Dagster's address, and the links that `ui` printed."""
+    printed = recipe.with_name("printed.txt")
+    with printed.open("w") as out, ui(recipe, "--home", recipe.parent / "home", stdout=out) as (dagster, _):
+        wait_for(lambda: "MLflow" in printed.read_text())
+        yield dagster, dict(line.split() for line in printed.read_text().splitlines())
+
+
+def test_one_click_makes_every_asset_and_leads_to_the_decision_the_report_and_mlflow(page, tmp_path):
+    with served(write_recipe(tmp_path)) as (dagster, links):
+        page.goto(links["Dagster"])
+        page.get_by_text("There is none yet").wait_for()
+        run = click_and_wait(page, dagster, "Materialize all")
         assert run["status"] == "SUCCESS"
+        release = tmp_path / "home/releases/small/current"
+        reason = read(release / "selection.json")["reason"]
+        reload_until(page, links["Dagster"], reason)
+        assert is_whole(page, reason)
+        report = page.get_by_role("link", name="Read the report").get_attribute("href")
+
         checks = "assetChecksOrError {... on AssetChecks {checks {executionForLatestMaterialization {status}}}}"
-        nodes = graphql(
-            dagster, f"{{assetNodes {{isMaterializable staleStatus assetMaterializations {{runId}} {checks}}}}}"
-        )["assetNodes"]
-        made = [node for node in nodes if node["isMaterializable"]]
+        fields = f"isMaterializable staleStatus assetMaterializations {{runId}} {checks}"
+        made = [
+            node for node in graphql(dagster, f"{{assetNodes {{{fields}}}}}")["assetNodes"] if node["isMaterializable"]
+        ]
         assert [(node["assetMaterializations"], node["staleStatus"]) for node in made] == [
             ([{"runId": run["id"]}], "FRESH")
-        ] * 29
-        results = [
-            check["executionForLatestMaterialization"]
-            for node in nodes
-            for check in node["assetChecksOrError"]["checks"]
-        ]
-        assert results == [{"status": "SUCCEEDED"}] * 9
+        ] * 31
+        results = [check for node in made for check in node["assetChecksOrError"]["checks"]]
+        assert results == [{"executionForLatestMaterialization": {"status": "SUCCEEDED"}}] * 11
 
         page.goto(f"{dagster}/assets/small/selection")
+        assert is_whole(page, reason)
+        assert not is_whole(page, "compare-runs")
         page.goto(page.locator("a[href*='compare-runs']").first.get_attribute("href"))
         page.get_by_text("Comparing 2 Runs").first.wait_for()
         page.get_by_text("bytes_per_token", exact=True).first.wait_for()
 
         page.goto(f"{dagster}/assets/small/release")
-        page.goto(page.locator("a[href$='report.html']").first.get_attribute("href"))
-        page.frame_locator("iframe").get_by_role("heading", name="Use 1000").wait_for()
-        page.goto(re.sub("/artifacts.*", "", page.url))
-        assert (
-            page.get_by_role("link", name="Open the Dagster run").get_attribute("href") == f"{dagster}/runs/{run['id']}"
-        )
+        assert page.locator("a[href$='report.html']").first.get_attribute("href") == report
+        page.goto(report)
+        page.get_by_role("heading", name="Use 1000").wait_for()
+        page.get_by_text(f"small/{release.resolve().name}").wait_for()
+        assert httpx.get(report.replace("report.html", "recipe.json"), trust_env=False).status_code == 404
+        assert httpx.get(report, headers={"Host": "elsewhere.example"}, trust_env=False).status_code == 404
+
+        page.goto(links["MLflow"])
+        page.get_by_role("link", name=re.compile("^first run")).click()
+        back = page.get_by_role("link", name="Open the Dagster run")
+        assert back.get_attribute("href") == f"{dagster}/runs/{run['id']}"
+
+
+def test_an_edit_shows_as_stale_and_its_release_is_promoted_in_the_browser(page, tmp_path):
+    links_folder = tmp_path / "home/releases/small"
+    with served(write_recipe(tmp_path)) as (dagster, links):
+        page.goto(links["Dagster"])
+        click_and_wait(page, dagster, "Materialize all")
+        reload_until(page, links["Dagster"], "1000 is selected")
+        first = (links_folder / "current").resolve().name
+
+        write_recipe(tmp_path, selection={"min_total_saving_percent": 1})
+        page.goto(f"{dagster}/asset-groups")
+        page.get_by_role("button", name="Reload definitions").click()
+
+        def stale():
+            nodes = graphql(dagster, "{assetNodes {assetKey {path} staleStatus}}")["assetNodes"]
+            return [node["assetKey"]["path"] for node in nodes if node["staleStatus"] == "STALE"]
+
+        assert wait_for(stale, pause=1) == [["small", "selection"]]
+        page.goto(f"{dagster}/assets/small/selection")
+        page.get_by_text("Unsynced").first.wait_for()
+
+        page.goto(links["Dagster"])
+        assert click_and_wait(page, dagster, "Materialize all")["status"] == "SUCCESS"
+        second = (links_folder / "latest").resolve().name
+        page.goto(f"{dagster}/assets/small/release")
+        assert is_whole(page, "The frozen tokenizer would lose")
+        reload_until(page, links["Dagster"], f"current, is {first}")
+        page.goto(dagster + page.get_by_role("link", name="Promote a release").get_attribute("href"))
+        assert click_and_wait(page, dagster, "Launch Run")["status"] == "SUCCESS"
+        assert (links_folder / "current").resolve().name == second != first
+        page.goto(f"{dagster}/assets/small/current")
+        page.get_by_text(second, exact=True).first.wait_for()
 
 
 def test_dagster_dev_runs_from_the_checkout_and_shows_a_shortfall(page, tmp_path, monkeypatch):
@@ -62,7 +143,8 @@ def test_dagster_dev_runs_from_the_checkout_and_shows_a_shortfall(page, tmp_path
         [sys.executable, "-m", "dagster", "dev", "-w", "workspace.yaml", "--port", port], cwd=Path(__file__).parents[2]
     ):
         wait_for(lambda: answers(f"{dagster}/server_info"))
-        run = materialize_all(page, dagster, "small_release")
+        page.goto(f"{dagster}/locations/scholartok/jobs/small_release")
+        run = click_and_wait(page, dagster, "Materialize all")
         assert run["status"] == "FAILURE"
         page.goto(f"{dagster}/runs/{run['id']}?logs=type:STEP_FAILURE")
         page.get_by_text("cannot fill its train quota").first.wait_for()
