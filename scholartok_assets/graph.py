@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Generic, Literal, TypeVar, get_type_hints
+from uuid import uuid4
 
 from scholartok_assets.errors import InputError
 from scholartok_assets.home import Home
@@ -29,6 +30,7 @@ class Run:
     purpose: Literal["run", "refresh", "experiment"] = "run"
     revisions: Mapping[str, str] = field(default_factory=dict)  # in place of the recipe's pins, by source
     overrides: Mapping[str, object] = field(default_factory=dict)  # what an experiment has changed in `recipe`
+    id: str = field(default_factory=lambda: str(uuid4()))  # Dagster's, where it runs in Dagster
 
     @property
     def store(self) -> Store:
@@ -95,6 +97,7 @@ class Node(Generic[T]):
     source: str | None = None  # the source that it is about
     tokenizer: str | None = None  # the candidate or baseline that it is about
     observes: bool = False  # its sources are looked at afresh whenever it is made
+    reads_lineage: bool = False  # it is also handed all that its inputs were made from, all of which must agree
     require: Callable[[T], None] | None = None  # raises if a result, though worth keeping, cannot serve
     checks: Sequence[Check] = ()
 
@@ -123,6 +126,26 @@ class Node(Generic[T]):
         """It changes when an edit of the recipe, or of the step, would change what is made of the same inputs."""
         observed = [source.code_version for source in self.observed]
         return digest(self.step.name, self.step.version, self.settings, self.names, observed)[:12]
+
+
+def with_ancestors(nodes: Iterable[Node[Any]]) -> list[Node[Any]]:
+    """The nodes, each after all that it is made from."""
+    found: dict[str, Node[Any]] = {}
+
+    def visit(node: Node[Any]) -> None:
+        if node.key not in found:
+            for parent in node.parents:
+                visit(parent)
+            found[node.key] = node
+
+    for node in nodes:
+        visit(node)
+    return list(found.values())
+
+
+def with_observed(nodes: Iterable[Node[Any]]) -> list[Node[Any]]:
+    """The nodes, each after the sources that it observes."""
+    return list({one.key: one for node in nodes for one in (*node.observed, node)}.values())
 
 
 @dataclass(frozen=True)
@@ -173,18 +196,9 @@ class Artifacts(dict[str, Artifact[Any]]):
     def inputs_of(self, node: Node[Any]) -> "Artifacts":
         return Artifacts(self[parent.key] for parent in node.parents)
 
-    def with_ancestors(self) -> "Artifacts":
-        found = Artifacts()
-
-        def visit(node: Node[Any]) -> None:
-            if node.key not in found:
-                for parent in node.parents:
-                    visit(parent)
-                found[node.key] = self[node.key]
-
-        for artifact in self.values():
-            visit(artifact.node)
-        return found
+    def lineage_of(self, nodes: Iterable[Node[Any]]) -> "Artifacts":
+        """The artifacts of these nodes and of their ancestors."""
+        return Artifacts(self[node.key] for node in with_ancestors(nodes))
 
     def require_agreement(self, subject: str) -> None:
         """None may have been made from another version of one of the others."""
@@ -202,18 +216,14 @@ class Artifacts(dict[str, Artifact[Any]]):
 def make(node: Node[T], artifacts: Artifacts, run: Run) -> Artifact[T]:
     """The node's artifact, from exactly the inputs that `artifacts` has for it."""
     inputs = artifacts.inputs_of(node)
+    handed = artifacts.lineage_of(node.parents) if node.reads_lineage else inputs
     if not node.observes:
-        inputs.require_agreement(f"The inputs of {node.key}")
+        handed.require_agreement(f"The inputs of {node.key}")
     origin = Origin(run.recipe, node.code_version, {key: artifact.digest for key, artifact in inputs.items()})
-    artifact = Artifact(node, node.step.apply(node, inputs, run), origin)
+    artifact = Artifact(node, node.step.apply(node, handed, run), origin)
     if node.require:
         node.require(artifact.value)
     return artifact
-
-
-def with_observed(nodes: Iterable[Node[Any]]) -> list[Node[Any]]:
-    """The nodes, each after the sources that it observes."""
-    return list({one.key: one for node in nodes for one in (*node.observed, node)}.values())
 
 
 def make_all(nodes: Sequence[Node[Any]], artifacts: Artifacts, run: Run) -> None:

@@ -50,10 +50,11 @@ def corpus_in_steps(names: Names) -> dg.AssetsDefinition:
             yield from _groups(context, folder)
 
     @dg.op(name=names.of("encode"), required_resource_keys=needs, out=dg.Out(io_manager_key=passing))
-    def encode(context: dg.OpExecutionContext, begun: Any, limits: Any) -> None:
+    def encode(context: dg.OpExecutionContext, begun: Any, limits: Any) -> bool:
         with working(context, names):
             if limits and not (scratch := Scratch(begun[0])).finished:
                 encode_files(scratch, limits, cores())
+        return True
 
     @dg.op(name=names.of("review"), required_resource_keys=needs, out={"limits": outs["limits"]})
     def review(context: dg.OpExecutionContext, begun: Any, encoded: Any) -> Iterator[Any]:

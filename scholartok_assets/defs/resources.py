@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from typing import Any, cast
 
@@ -58,7 +58,7 @@ def resources(names: Names, home: Home) -> dict[str, object]:
     def unchecked_run(context: dg.InitResourceContext) -> Iterator[Run]:
         run = _requested(names, home, context.resource_config)
         with locked(home.refresh_lock(run.recipe.id)) if run.purpose == "refresh" else nullcontext():
-            yield run
+            yield replace(run, id=context.run.run_id) if context.run else run
 
     @dg.configured(unchecked_run, _CONFIG, description=f"The settings of one run of {names.recipe.id}.")
     def run(config: dict[str, Any]) -> dict[str, Any]:
@@ -103,7 +103,7 @@ class Work:
         return cast(ArtifactIO, self._get("artifacts"))
 
     def track(self, run: Run, made: Artifacts) -> Runs | None:
-        return track(self._get("mlflow"), run, made, self.context.run.run_id) if is_tracked(made) else None
+        return track(self._get("mlflow"), run, made) if is_tracked(made) else None
 
 
 class _Forward(logging.Handler):

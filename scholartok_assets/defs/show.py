@@ -12,6 +12,7 @@ from urllib.parse import quote
 import dagster as dg
 
 from scholartok_assets.corpus.manifest import CorpusManifest
+from scholartok_assets.defs.names import Names
 from scholartok_assets.evaluation.evidence import Evidence
 from scholartok_assets.evaluation.metrics import METRICS
 from scholartok_assets.evaluation.selection import Selection
@@ -206,8 +207,8 @@ def frozen(release: StoredRelease) -> Metadata:
     }
 
 
-def _standing(release: StoredRelease) -> Metadata:
-    how = f"launch the job that ends in promote, with the version {release.version}."
+def _standing(release: StoredRelease, run: Run) -> Metadata:
+    how = f"launch {Names(run.recipe).of('promote')} with the version {release.version}."
     shown = {"current": sentence(standing(release, adopt_with=how).replace("`", ""))}
     if drift := release.ledger.drift:
         rows = [(name, c.frozen_tokens, c.new_tokens, c.saving_percent) for name, c in drift.sources.items()]
@@ -219,7 +220,7 @@ def _standing(release: StoredRelease) -> Metadata:
 
 @_describe.register
 def _(release: StoredRelease, _: str, run: Run) -> Metadata:
-    return frozen(release) | _standing(release)
+    return frozen(release) | _standing(release, run)
 
 
 @_describe.register
@@ -252,7 +253,7 @@ def verdict(judged: Artifact[Any], run: Run) -> Metadata:
     """The figures or the sentences behind a check's result."""
     value = judged.value
     return (
-        _standing(value)
+        _standing(value, run)
         if isinstance(value, StoredRelease)
         else metadata(judged, run, None)
         if isinstance(value, LeakageAudit)

@@ -37,4 +37,4 @@ def run_nodes(run: Run, nodes: Sequence[Node[Any]], artifacts: Artifacts) -> Non
         check_before_download(run.recipe, with_corpus=run.purpose == "run")
     make_all(nodes, artifacts, run)
     if release := artifacts.get("release"):
-        _publish(run, release, artifacts.inputs_of(release.node))
+        _publish(run, release, artifacts.lineage_of(release.node.parents))

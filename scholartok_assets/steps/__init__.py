@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from scholartok_assets.graph import Node
+from scholartok_assets.graph import Node, with_ancestors
 from scholartok_assets.recipe.schema import Recipe
 from scholartok_assets.steps.baselines import baseline_file_nodes
 from scholartok_assets.steps.curves import curve_nodes
@@ -35,22 +35,12 @@ def tokenizer_graph(recipe: Recipe) -> list[Node[Any]]:
     selection = selection_node(recipe, measured, validation, mixture)
     evidence = evidence_node(recipe, candidates, baseline_files, measured, curves, train, validation)
     leakage = leakage_nodes(recipe, selection, measured, train, validation)
-
-    nodes: list[Node[Any]] = [
-        *sources.values(),
-        *samples.values(),
-        mixture,
-        train,
-        validation,
-        excluded,
-        *dict.fromkeys(fits.values()),
+    results: list[Node[Any]] = [
         *(with_checks(candidate, measured[name]) for name, candidate in candidates.items()),
-        *baseline_files.values(),
         *(node for own in metrics.values() for node in own.values()),
         *baselines.values(),
-        *curves.values(),
         selection,
         evidence,
         *leakage,
     ]
-    return [*nodes, release_node(recipe, nodes)]
+    return with_ancestors([excluded, release_node(recipe, results)])

@@ -65,12 +65,13 @@ def plan_corpus(run: Run, settings: CorpusSettings, inputs: Artifacts) -> tuple[
 def begin_corpus(run: Run, settings: CorpusSettings, inputs: Artifacts) -> Path:
     """Its folder, in which encoding can now begin or go on."""
     plan, tokenizers = plan_corpus(run, settings, inputs)
-    out = folder_for(plan, run.home.corpora(run.recipe.id))
-    with locked(Scratch(out).lock):
-        if not Scratch(out).finished:
-            begin(
-                out, plan, tokenizers, relatives=sorted(path for path in out.parent.iterdir() if not path.is_symlink())
-            )
+    scratch = Scratch(out := folder_for(plan, run.home.corpora(run.recipe.id)))
+    # A cluster's last step comes here again, and must not take its own run's work for an earlier run's.
+    begun = scratch.root / f"begun-by-{run.id}"
+    with locked(scratch.lock):
+        if not scratch.finished and not begun.exists():
+            begin(out, plan, tokenizers, sorted(path for path in out.parent.iterdir() if not path.is_symlink()))
+            begun.touch()
     return out
 
 

@@ -1,6 +1,6 @@
-"""The release. It reads every other node: its files come from some, and its `recipe.json` from how all were made."""
+"""The release. Its files come from its inputs, and its `recipe.json` and manifest from how those were made."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any
 
 from scholartok_assets.evaluation.drift import Drift, measure_drift
@@ -82,14 +82,15 @@ def release(run: Run, _: object, graph: Artifacts) -> Content:
     return frozen
 
 
-def release_node(recipe: Recipe, graph: Sequence[Node[Any]]) -> Node[StoredRelease]:
+def release_node(recipe: Recipe, inputs: Iterable[Node[Any]]) -> Node[StoredRelease]:
     notes = recipe.model_dump(include={"library", "split_policy", "tokenizer", "model_target", "sampling_weight_unit"})
     return Node(
         "release",
         release,
-        (notes, [(source.synthetic, source.source_url) for source in recipe.sources]),
-        {"graph": {node.key: node for node in graph}},
+        (notes, [(source.revision, source.synthetic, source.source_url) for source in recipe.sources]),
+        {node.key: node for node in inputs},
         group="release",
         description="The selected tokenizer, frozen with its recipe, its evaluation, its report and a manifest.",
+        reads_lineage=True,
         checks=CHECKS,
     )

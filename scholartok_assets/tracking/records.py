@@ -129,7 +129,7 @@ def _child(graph: Artifacts, common: RunEntry, name: str) -> RunEntry:
     )
 
 
-def _entry(run: Run, graph: Artifacts, dagster_run: str) -> Entry:
+def _entry(run: Run, graph: Artifacts) -> Entry:
     graph.require_agreement("These results")
     pins, selection, release = graph.of(observe), _value(graph, "selection"), _value(graph, "release")
     used = recipe_used(run.recipe, Artifacts(made for key, made in graph.items() if key != "release"))
@@ -147,8 +147,8 @@ def _entry(run: Run, graph: Artifacts, dagster_run: str) -> Entry:
         recipe_id=recipe.id,
         purpose=run.purpose,
         overrides=describe_overrides(run.overrides)[:120],
-        dagster_run=dagster_run,
-        dagster_url=f"{run.home.address('dagster')}/runs/{dagster_run}",
+        dagster_run=run.id,
+        dagster_url=f"{run.home.address('dagster')}/runs/{run.id}",
         datasets=[_dataset(source, pins[source.name]) for source in recipe.sources],
         parent=_parent(graph, common),
         children={name: _child(graph, common, name) for name in (*graph.of(vocabulary), *graph.of(measurement))},
@@ -160,10 +160,10 @@ def is_tracked(made: Artifacts) -> bool:
     return any(one.node.step in (vocabulary, measurement) or one.node.group == "release" for one in made.values())
 
 
-def track(tracker: Tracker, run: Run, made: Artifacts, dagster_run: str) -> Runs | None:
+def track(tracker: Tracker, run: Run, made: Artifacts) -> Runs | None:
     """Record what was made, under the recipe that it was really made with. MLflow's faults fail no run."""
     try:
-        return tracker.record(_entry(run, made.with_ancestors(), dagster_run))
+        return tracker.record(_entry(run, made.lineage_of(one.node for one in made.values())))
     except InputError as error:
         log.warning("Warning: nothing was recorded in MLflow. %s", error)
         return None

@@ -39,9 +39,9 @@ def reload_until(page, url, words):
 
 def is_whole(page, words):
     """Whether every line of the text is on top where it ends, and so neither clipped nor covered."""
-    text = page.get_by_text(words).first
-    text.scroll_into_view_if_needed()
-    return text.evaluate("""element => {
+    return page.get_by_text(words).first.evaluate("""element => {
+        element.scrollIntoView({block: "center"});
+        for (let outer = element; outer; outer = outer.parentElement) outer.scrollLeft = 0;
         const range = document.createRange();
         range.selectNodeContents(element);
         return [...range.getClientRects()].filter(line => line.width > 4).every(

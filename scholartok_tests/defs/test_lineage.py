@@ -39,10 +39,11 @@ def test_an_edit_makes_exactly_the_assets_that_read_it_stale(green):
 def test_new_data_makes_stale_what_was_made_of_the_old(green):
     (green.folder / "b.jsonl").write_bytes(jsonl(records("c")))
     green.pick("source/a", "source/b")
-    assert green.stale() == {"sample/b", "mixture", "release"}
+    assert green.stale() == {"sample/b", "mixture"}
     assert "Materialize sample/b" in failure(green.pick("mixture", succeeds=False))
     assert materialized(green.pick("sample/b")) == ["source/b", "sample/b"]
-    assert green.stale() == {"mixture", "release"}
+    assert green.stale() == {"mixture"}
+    assert "Materialize mixture," in failure(green.pick("release", succeeds=False))
 
 
 def test_selection_alone_uses_the_inputs_that_the_graph_shows_and_computes_nothing_else(green):
@@ -86,7 +87,7 @@ def test_corpus_alone_uses_the_release_that_the_graph_shows(green):
     manifest = read(green.home / "corpora/small" / version / "manifest.json")
     assert manifest["tokenizers"][0]["sha256"] == green.shown("vocab/1000")["sha256"]
     assert sum(split["num_samples"] for split in manifest["splits"].values()) == 900
-    assert green.stale() == {"sample/b", "mixture", "release"}
+    assert green.stale() == {"sample/b", "mixture"}
 
 
 def test_the_schedule_and_the_corpus_are_no_part_of_a_release(green):
@@ -170,7 +171,8 @@ def test_the_definitions_merge_into_a_deployment_with_an_executor(new, executor)
 
 
 def in_processes(recipe, home):
-    return build_definitions(recipe, home).resolve_implicit_global_asset_job_def()
+    own_job = dg.Definitions(jobs=[dg.define_asset_job("mine", executor_def=dg.multiprocess_executor)])
+    return dg.Definitions.merge(own_job, build_definitions(recipe, home)).resolve_job_def("mine")
 
 
 @pytest.mark.slow
