@@ -36,7 +36,7 @@ class Fit(Record):
     pattern: str
     engine: str
     wanted: int  # the text may have had fewer merges
-    merges: Merges
+    merges: list[list[int]]
 
 
 class Candidate(Summary):
@@ -44,7 +44,7 @@ class Candidate(Summary):
     specials: tuple[str, ...]
     pattern: str
     engine: str
-    merges: Merges
+    merges: list[list[int]]
 
     @cached_property
     def file(self) -> TokenizerFile:
@@ -87,11 +87,11 @@ def fit_bpe(text: Path, sources: Iterable[str], settings: FitSettings) -> Fit:
     pattern = splitter if isinstance(splitter, str) else splitter.pattern
     if isinstance(splitter, Digits) and trainer.engine == "compiled":
         merges = _train_compiled(text, sources, splitter, wanted, trainer)
-        return Fit(pattern=pattern, engine="compiled", wanted=wanted, merges=merges)
+        return Fit(pattern=pattern, engine="compiled", wanted=wanted, merges=list(map(list, merges)))
     if trainer.engine == "compiled":
         log.info("The compiled trainer does not know the pattern %s, so tokenizers trains it", pattern)
     merges = merges_of(train_reference(read_texts(text), pattern, (), 256 + wanted, trainer))
-    return Fit(pattern=pattern, engine="tokenizers", wanted=wanted, merges=merges)
+    return Fit(pattern=pattern, engine="tokenizers", wanted=wanted, merges=list(map(list, merges)))
 
 
 def fit_superwords(text: Path, sources: Iterable[str], settings: SuperwordSettings) -> Fit:
@@ -99,7 +99,7 @@ def fit_superwords(text: Path, sources: Iterable[str], settings: SuperwordSettin
 
     first = fit_bpe(text, sources, settings.first_stage).merges
     second = second_stage(first, text, settings.specials, settings.merges - len(first), settings.first_stage.trainer)
-    return Fit(pattern=LOOSE, engine="compiled", wanted=settings.merges, merges=[*first, *second])
+    return Fit(pattern=LOOSE, engine="compiled", wanted=settings.merges, merges=[*first, *map(list, second)])
 
 
 def cut_to_size(fit: Fit, size: int, specials: tuple[str, ...], folder: Path) -> Candidate:
