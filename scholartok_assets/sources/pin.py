@@ -4,7 +4,7 @@ import itertools
 import os
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from scholartok_assets.errors import InputError
@@ -22,11 +22,11 @@ class Pin:
     fingerprint: str  # of the files' names and content: a commit that touches none of them leaves it unchanged
     files: tuple[File, ...]
     reading: ReadOptions
-    stamps: dict[str, str] = field(default_factory=dict)  # of local files, by path
+    stamps: tuple[tuple[str, str], ...] = ()  # each local file's path and stamp
 
     def require_unchanged(self) -> None:
         """A pin may be used long after it was taken."""
-        for path, then in self.stamps.items():
+        for path, then in self.stamps:
             if not os.path.exists(path) or stamp(os.stat(path)) != then:
                 raise InputError(
                     f"{path} has changed since the source was last looked at. Materialize the source's sample again."
@@ -86,5 +86,5 @@ def pin(source: Source, store: Store | None, locate: Callable[[str], Path] = Pat
     reading = read_options(source)
     if reading.format != "text" and all(format_by_name(file.name) == reading.format for file in files):
         reading = replace(reading, format=None)  # stating what the names already say is no reason to sample again
-    stamps = {} if commit else {file.location: stamp(os.stat(file.location)) for file in files}
+    stamps = () if commit else tuple((file.location, stamp(os.stat(file.location))) for file in files)
     return Pin(commit or fingerprint, fingerprint, tuple(files), reading, stamps)

@@ -1,5 +1,6 @@
 import hashlib
 import itertools
+import os
 from collections import Counter
 
 import pyarrow.parquet as pq
@@ -112,3 +113,9 @@ def test_the_split_checks_can_fail(chunk, failing):
     picks = {"train": {"s": [Chunk("p", None, b"texts", 1)]}, "validation": {"s": [Chunk(chunk[0], None, chunk[1], 2)]}}
     checks = check_splits(picks, {"train": {"s": 5}, "validation": {"s": 5}})
     assert [name for name, passed in checks.items() if not passed] == [failing]
+
+
+def test_a_file_whose_name_is_not_utf_8_is_sampled(tmp_path):
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in" / os.fsdecode(b"caf\xe9.jsonl")).write_bytes(jsonl(records("a", 800)))
+    assert all(mix(write_recipe(tmp_path, [{"name": "a", "path": "in"}]), tmp_path / "home").checks.values())
