@@ -5,6 +5,7 @@ by name. An Artifact is what a Node made: a folder with a digest, which loads as
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -54,7 +55,7 @@ class Step(Generic[T]):
         def fill(folder: Path) -> Any:
             return self.function(folder, node.settings, **node.arguments(lambda parent: inputs[parent.key].value))
 
-        key = node.step.version, node.settings, node.names, [artifact.digest for artifact in inputs.values()]
+        key = self.version, node.settings, node.input_names, [artifact.digest for artifact in inputs.values()]
         return run.store.keep(self.name, key, fill)
 
 
@@ -113,7 +114,7 @@ class Node(Generic[T]):
         return [parent for group in groups for parent in group]
 
     @property
-    def names(self) -> list[object]:
+    def input_names(self) -> list[object]:
         """What the step's function knows its inputs by, in order."""
         return [name if isinstance(given, Node) else [name, *given] for name, given in self.inputs.items()]
 
@@ -125,7 +126,7 @@ class Node(Generic[T]):
     def code_version(self) -> str:
         """It changes when an edit of the recipe, or of the step, would change what is made of the same inputs."""
         observed = [source.code_version for source in self.observed]
-        return digest(self.step.name, self.step.version, self.settings, self.names, observed)[:12]
+        return digest(self.step.name, self.step.version, self.settings, self.input_names, observed)[:12]
 
 
 def with_ancestors(nodes: Iterable[Node[Any]]) -> list[Node[Any]]:
@@ -200,15 +201,26 @@ class Artifacts(dict[str, Artifact[Any]]):
         """The artifacts of these nodes and of their ancestors."""
         return Artifacts(self[node.key] for node in with_ancestors(nodes))
 
-    def require_agreement(self, subject: str) -> None:
-        """None may have been made from another version of one of the others."""
-        if outdated := [
-            key
-            for key, artifact in self.items()
-            if any(other in self and self[other].digest != then for other, then in artifact.origin.inputs.items())
-        ]:
+    def available(self, node: Node[T]) -> Artifact[T] | None:
+        with suppress(InputError, KeyError):
+            return self[node.key]
+        return None
+
+    def require_agreement(self, nodes: Iterable[Node[Any]], subject: str) -> None:
+        """These artifacts may be stale, but they may not go back to two versions of one asset."""
+        walk = [self[node.key] for node in nodes]
+        versions, behind = {artifact.node.key: {artifact.digest} for artifact in walk}, []
+        for artifact in walk:
+            for parent in (parent for parent in artifact.node.parents if parent.key in artifact.origin.inputs):
+                then, shown = artifact.origin.inputs[parent.key], self.available(parent)
+                if not shown or shown.digest != then:
+                    behind.append((artifact.node.key, parent.key))
+                elif then not in versions.get(parent.key, ()):
+                    walk.append(shown)
+                versions.setdefault(parent.key, set()).add(then)
+        if outdated := dict.fromkeys(key for key, parent in behind if len(versions[parent]) > 1):
             raise InputError(
-                f"{subject} disagree, because some were made from earlier versions of the others. "
+                f"{subject} disagree, because they go back to different versions of an asset. "
                 f"Materialize {', '.join(outdated)}, and what follows."
             )
 
@@ -218,7 +230,7 @@ def make(node: Node[T], artifacts: Artifacts, run: Run) -> Artifact[T]:
     inputs = artifacts.inputs_of(node)
     handed = artifacts.lineage_of(node.parents) if node.reads_lineage else inputs
     if not node.observes:
-        handed.require_agreement(f"The inputs of {node.key}")
+        artifacts.require_agreement((one.node for one in handed.values()), f"The inputs of {node.key}")
     origin = Origin(run.recipe, node.code_version, {key: artifact.digest for key, artifact in inputs.items()})
     artifact = Artifact(node, node.step.apply(node, handed, run), origin)
     if node.require:

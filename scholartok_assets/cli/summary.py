@@ -52,7 +52,7 @@ def show_outcome(outcome: "Outcome", *, with_standing: bool = True) -> None:
 
 def _show_standing(release: StoredRelease) -> None:
     ledger, current = release.ledger, release.folder.with_name("current")
-    if drift := ledger.drift:
+    if drift := release.drift:
         say(f"\n{'Warning: ' * drift.is_warning}{drift.verdict}")
         rows = [(name, c.frozen_tokens, c.new_tokens, f"{c.saving_percent:.2f}%") for name, c in drift.sources.items()]
         table(("Source", "Frozen tokens", "New tokens", "New saves"), rows)

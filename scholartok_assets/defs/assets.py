@@ -77,6 +77,7 @@ def stage(names: Names, word: str, nodes: Sequence[Node[Any]]) -> dg.AssetsDefin
     """Several nodes as one Dagster step, since a step takes longer to start than most nodes take to make."""
     checks = {_check_spec(names, node, check).key: (node, check) for node in nodes for check in node.checks}
     parents = {names.output(node.key): {names.key(parent.key) for parent in node.parents} for node in nodes}
+    after_release = any(names.key("release") in own for own in parents.values())
     outs = {
         names.output(node.key): dg.AssetOut(
             key=names.key(node.key),
@@ -96,13 +97,13 @@ def stage(names: Names, word: str, nodes: Sequence[Node[Any]]) -> dg.AssetsDefin
         internal_asset_deps=parents,
         check_specs=[_check_spec(names, *pair) for pair in checks.values()],
         can_subset=True,
-        required_resource_keys=resource_keys(names, tracked=word != "corpus"),
+        required_resource_keys=resource_keys(names, tracked=not after_release),
     )
     def assets(context: dg.AssetExecutionContext) -> Iterator[Any]:
         with working(context, names) as work:
             if work.run.purpose == "experiment":
                 run_experiment(work)
-            elif work.run.purpose == "run" or word != "corpus":  # a refresh ends at the release
+            elif work.run.purpose == "run" or not after_release:  # a refresh ends at the release
                 wanted = [node for node in nodes if names.key(node.key) in context.selected_asset_keys]
                 judged = [pair for key, pair in checks.items() if key in context.selected_asset_check_keys]
                 yield from materialize(work, wanted, judged)

@@ -9,6 +9,7 @@ from scholartok_assets.defs.show import report_url
 from scholartok_assets.home import Home
 from scholartok_assets.release.ledger import StoredRelease
 from scholartok_assets.release.links import follow
+from scholartok_assets.release.promote import standing
 from scholartok_assets.text import markdown, size
 
 LOCATION = "scholartok"
@@ -38,22 +39,17 @@ def _flow(names: Names, *, with_corpus: bool) -> list[str]:
 
 
 def _decision(names: Names, home: Home) -> list[str]:
-    latest, current = (follow(home.releases(names.recipe.id) / link) for link in ("latest", "current"))
-    if not latest:
+    if not (latest := follow(home.releases(names.recipe.id) / "latest")):
         return ["### The decision", "There is none yet. Click **Materialize all**, and reload this page after the run."]
     release, jobs = StoredRelease(latest), f"/locations/{LOCATION}/jobs"
     lines = [f"### Use {markdown(release.selection.selected)}", markdown(release.selection.reason)]
-    if current == latest:
-        lines.append(f"This is the release {latest.name}. It is `current`, the frozen tokenizer.")
-    else:
-        drift = release.ledger.drift
-        lines += [markdown(drift.verdict)] if drift and current and drift.frozen_version == current.name else []
-        frozen = f"The frozen one, `current`, is {current.name}." if current else "No release is `current` yet."
-        lines.append(f"This is the latest release, {latest.name}. {frozen}")
+    lines += [markdown(release.drift.verdict)] if release.drift else []
+    told = standing(release, adopt_with="promote it.").replace("`", "")
+    lines.append(f"The latest release is {latest.name}. {markdown(told)}")
     links = {
         "Read the report": report_url(release),
         "See the release": f"/assets/{names.prefix}/release",
-        "Promote a release": f"{jobs}/{names.of('promote')}/playground",
+        "Promote a release": not release.ledger.newer_pins and f"{jobs}/{names.of('promote')}/playground",
     }
     return [*lines, " · ".join(f"[{words}]({url})" for words, url in links.items() if url)]
 

@@ -42,6 +42,9 @@ def _requested(names: Names, home: Home, config: dict[str, Any]) -> Run:
     for name in sorted(config["revisions"].keys() - recipe.weights.keys()):
         known = get_close_matches(name, recipe.weights, 1) or recipe.weights
         raise InputError(f"revisions: the recipe has no source {name}. Did you mean {' or '.join(known)}?")
+    # A refresh gives a local source that it cannot reach its last revision, to keep its sample.
+    for name in (name for name in config["revisions"] if not recipe.source(name).repo and not config["refresh"]):
+        raise InputError(f"revisions: {name} is not a Hub dataset, so it is always read as it is now. Leave it out.")
     revisions = {name: str(revision) for name, revision in config["revisions"].items()}
     if config["overrides"]:
         return Run(recipe, home, "experiment", revisions, config["overrides"])
@@ -54,10 +57,13 @@ def resources(names: Names, home: Home) -> dict[str, object]:
         with locked(home.store_lock, shared=True):
             yield home
 
-    @dg.resource(config_schema=_CONFIG)
+    def home_of(context: dg.InitResourceContext) -> Home:
+        return cast(Home, getattr(context.resources, names.of("home")))
+
+    @dg.resource(config_schema=_CONFIG, required_resource_keys={names.of("home")})
     def unchecked_run(context: dg.InitResourceContext) -> Iterator[Run]:
-        run = _requested(names, home, context.resource_config)
-        with locked(home.refresh_lock(run.recipe.id)) if run.purpose == "refresh" else nullcontext():
+        run = _requested(names, home_of(context), context.resource_config)
+        with locked(run.home.refresh_lock(run.recipe.id)) if run.purpose == "refresh" else nullcontext():
             yield replace(run, id=context.run.run_id) if context.run else run
 
     @dg.configured(unchecked_run, _CONFIG, description=f"The settings of one run of {names.recipe.id}.")
@@ -69,11 +75,14 @@ def resources(names: Names, home: Home) -> dict[str, object]:
     @dg.io_manager(required_resource_keys={names.of("home")})
     def artifacts(context: dg.InitResourceContext) -> ArtifactIO:
         assert context.instance
-        return ArtifactIO(names, home, context.instance, context.run.run_id if context.run else "")
+        return ArtifactIO(names, home_of(context), context.instance, context.run.run_id if context.run else "")
 
-    @dg.resource(description="MLflow, which starts loading while the first steps work.")
-    def mlflow() -> Iterator[Tracker]:
-        with tracking(home) as tracker:
+    @dg.resource(
+        description="MLflow, which starts loading while the first steps work.",
+        required_resource_keys={names.of("home")},
+    )
+    def mlflow(context: dg.InitResourceContext) -> Iterator[Tracker]:
+        with tracking(home_of(context)) as tracker:
             yield tracker
 
     own = {"home": home_resource, "run": run, "artifacts": artifacts, "mlflow": mlflow}
@@ -81,7 +90,7 @@ def resources(names: Names, home: Home) -> dict[str, object]:
 
 
 def resource_keys(names: Names, *, tracked: bool = True) -> set[str]:
-    return {names.of(word) for word in ("home", "run", "artifacts", *["mlflow"] * tracked)}
+    return {names.of(word) for word in (("run", "artifacts", "mlflow") if tracked else ("run", "artifacts"))}
 
 
 @dataclass(frozen=True)

@@ -210,7 +210,7 @@ def frozen(release: StoredRelease) -> Metadata:
 def _standing(release: StoredRelease, run: Run) -> Metadata:
     how = f"launch {Names(run.recipe).of('promote')} with the version {release.version}."
     shown = {"current": sentence(standing(release, adopt_with=how).replace("`", ""))}
-    if drift := release.ledger.drift:
+    if drift := release.drift:
         rows = [(name, c.frozen_tokens, c.new_tokens, c.saving_percent) for name, c in drift.sources.items()]
         table = _table(("Source", "Frozen tokens", "New tokens", "Saving, %"), rows)
         shown = {"still good?": sentence(drift.verdict), **shown, "frozen against new": table}
@@ -251,11 +251,6 @@ def metadata(artifact: Artifact[Any], run: Run, runs: Runs | None, inputs: Artif
 
 def verdict(judged: Artifact[Any], run: Run) -> Metadata:
     """The figures or the sentences behind a check's result."""
-    value = judged.value
-    return (
-        _standing(value, run)
-        if isinstance(value, StoredRelease)
-        else metadata(judged, run, None)
-        if isinstance(value, LeakageAudit)
-        else {}
-    )
+    if isinstance(judged.value, StoredRelease):
+        return _standing(judged.value, run)
+    return metadata(judged, run, None) if isinstance(judged.value, LeakageAudit) else {}

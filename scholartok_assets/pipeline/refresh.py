@@ -22,6 +22,7 @@ class Seen(Record):
 
 class _State(Versioned):
     sources: dict[str, Seen] = {}  # by `_identity`, so that editing a source's pin starts from that pin
+    refreshes: dict[str, list[Seen]] = {}  # what each refresh read, oldest first, by `_identity` without the pin
 
 
 @dataclass(frozen=True)
@@ -46,23 +47,36 @@ def _read_state(home: Home, recipe: Recipe) -> _State:
     return _State.model_validate_json(path.read_bytes()) if path.exists() else _State()
 
 
+def _unpinned(source: Source) -> str:
+    return _identity(source.model_copy(update={"revision": None}))
+
+
 def remember_sources(home: Home, recipe: Recipe, pins: Mapping[str, Pin], *, refreshed: bool) -> None:
     """Only after a run has ended well, so that a failed refresh is tried again. Old pins do not undo a refresh."""
     with locked(home.locks / f"seen-{recipe.id}"):
-        seen = _read_state(home, recipe).sources | {
-            _identity(source): Seen(revision=pins[source.name].revision, fingerprint=pins[source.name].fingerprint)
-            for source in recipe.sources
-            if refreshed or not is_commit(source.revision)
-        }
+        state = _read_state(home, recipe)
+        for source in recipe.sources:
+            seen = Seen(revision=pins[source.name].revision, fingerprint=pins[source.name].fingerprint)
+            if refreshed or not is_commit(source.revision):
+                state.sources[_identity(source)] = seen
+            if refreshed and source.repo and (read := state.refreshes.setdefault(_unpinned(source), []))[-1:] != [seen]:
+                read.append(seen)
         home.state(recipe.id).mkdir(parents=True, exist_ok=True)
-        write_json(home.state(recipe.id) / "seen.json", _State(sources=seen))
+        write_json(home.state(recipe.id) / "seen.json", state)
 
 
 def newer_pins(home: Home, recipe: Recipe, pins: Mapping[str, Pin]) -> dict[str, str]:
-    """For each pinned source whose files a refresh has since read anew, the commit that it read."""
-    state = _read_state(home, recipe).sources
-    seen = {source.name: state.get(_identity(source)) for source in recipe.sources if is_commit(source.revision)}
-    return {name: own.revision for name, own in seen.items() if own and own.fingerprint != pins[name].fingerprint}
+    """For each pinned source whose files a refresh has since read anew, the commit that it read last."""
+    state = _read_state(home, recipe)
+    newer: dict[str, str] = {}
+    for source in (source for source in recipe.sources if is_commit(source.revision)):
+        own, read = pins[source.name].fingerprint, state.refreshes.get(_unpinned(source), [])
+        since = state.sources.get(_identity(source))
+        # A pin that no refresh has started from or read may well be newer than all of them.
+        if since or any(seen.fingerprint == own for seen in read):
+            last = read[-1] if read else since
+            newer |= {source.name: last.revision} if last and last.fingerprint != own else {}
+    return newer
 
 
 def look_upstream(recipe: Recipe, home: Home, seconds: float | None = None) -> Upstream:

@@ -9,6 +9,7 @@ from scholartok_assets.evaluation.drift import Drift
 from scholartok_assets.evaluation.metrics import Evaluation
 from scholartok_assets.evaluation.selection import Selection
 from scholartok_assets.home import Home
+from scholartok_assets.release.links import follow
 from scholartok_assets.sources.tokenizer_files import TokenizerFile
 from scholartok_assets.store import Versioned, locked, read_json, write_json
 
@@ -51,6 +52,12 @@ class StoredRelease:
     @property
     def ledger(self) -> Ledger:
         return Ledger.model_validate(read_json(self._ledger_file)) if self._ledger_file.exists() else Ledger()
+
+    @property
+    def drift(self) -> Drift | None:
+        """Against the release that is `current` now. A promotion outdates the ledger's."""
+        drift, current = self.ledger.drift, follow(self.folder.with_name("current"))
+        return drift if drift and current and drift.frozen_version == current.name else None
 
     def record(self, *, needs: Set[str] = frozenset(), **entries: object) -> None:
         """Add to what it needs, and replace these entries."""

@@ -26,6 +26,8 @@ def promote(release: Path) -> str:
 
 
 def advice_on_pins(release: Path) -> str:
+    if (adopted := StoredRelease(release)).ledger.newer_pins:
+        return f"Warning: this release was made from older files than this home has read. {standing(adopted)}"
     sources = read_manifest(release)["sources"].items()
     pins = [f'  {name}: revision: "{source["revision"]}"' for name, source in sources if source["repo"]]
     lines = ["To keep your recipe on this release's data, give its sources these pins:", *pins] if pins else []
@@ -45,8 +47,8 @@ def standing(release: StoredRelease, *, adopt_with: str | None = None) -> str:
             + f". To catch up, set the `revision` of {pins}."
         )
     if current == release.folder.resolve():
-        return "This release is `current`."
+        return "It is `current`, the frozen tokenizer."
     where = f"`current` is still {current.name}." if current else "No release is `current` yet."
-    if ledger.drift and ledger.drift.outcome == "same":
+    if release.drift and release.drift.outcome == "same":
         return where
     return f"{where} To adopt this release: {adopt_with or f'scholartok promote {shlex.quote(str(release.folder))}'}"

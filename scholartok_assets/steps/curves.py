@@ -3,17 +3,17 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory, mkdtemp
+from tempfile import TemporaryDirectory
 
 from scholartok_assets.evaluation.curves import Point, size_curve
 from scholartok_assets.evaluation.heldout import encode_held_out
 from scholartok_assets.graph import Node, step
 from scholartok_assets.recipe.schema import Recipe
 from scholartok_assets.sampling.mixture import MixtureSettings, mix_samples
-from scholartok_assets.sampling.sample import SampleSettings, draw_sample
-from scholartok_assets.sources.parallel import for_each_source
+from scholartok_assets.sampling.sample import Sample
 from scholartok_assets.sources.pin import Pin
 from scholartok_assets.steps.fits import plain_settings
+from scholartok_assets.steps.samples import sample_nodes
 from scholartok_assets.steps.splits import Validation
 from scholartok_assets.store import Record
 from scholartok_assets.training.bytelevel import tokenizer_json
@@ -24,7 +24,6 @@ from scholartok_assets.training.fit import FitSettings, fit_bpe
 class CurveSettings:
     varied: str  # a key of the recipe
     value: int
-    samples: dict[str, SampleSettings]
     mixture: MixtureSettings
     fit: FitSettings
     sizes: tuple[int, ...]
@@ -38,11 +37,10 @@ class CurveFit(Record):
 
 
 @step(version=1)
-def curve_fit(folder: Path, settings: CurveSettings, sources: dict[str, Pin], validation: Validation) -> CurveFit:
+def curve_fit(
+    folder: Path, settings: CurveSettings, samples: dict[str, Sample], sources: dict[str, Pin], validation: Validation
+) -> CurveFit:
     with TemporaryDirectory(dir=folder) as scratch:
-        samples = for_each_source(
-            sources, lambda name: draw_sample(sources[name], settings.samples[name], Path(mkdtemp(dir=scratch)))
-        )
         mixture = mix_samples(samples, sources, settings.mixture, Path(scratch))
         fit = fit_bpe(mixture.path("train"), sources, settings.fit)
     largest = tokenizer_json(fit.merges, fit.pattern, settings.specials, max(settings.sizes))
@@ -57,25 +55,28 @@ def requested_curves(recipe: Recipe) -> dict[str, tuple[int, ...]]:
     return {key: values for key, values in curves.items() if values and recipe.report.enabled}
 
 
-def _settings(recipe: Recipe, varied: str, value: int) -> CurveSettings:
+def _node(
+    recipe: Recipe, varied: str, value: int, sources: Mapping[str, Node[Pin]], validation: Node[Validation]
+) -> Node[CurveFit]:
     other = recipe.model_copy(update={varied: value})
-    samples = {source.name: SampleSettings.of(other, source.name) for source in other.sources}
-    mixture, fit = MixtureSettings.of(other), plain_settings(other)
-    return CurveSettings(varied, value, samples, mixture, fit, other.vocab_sizes, other.special_tokens)
+    samples = sample_nodes(other, sources, prefix=f"curve_sample/{varied}/{value}", group="curves")
+    return Node(
+        f"curve/{varied}/{value}",
+        curve_fit,
+        CurveSettings(
+            varied, value, MixtureSettings.of(other), plain_settings(other), other.vocab_sizes, other.special_tokens
+        ),
+        {"samples": samples, "sources": sources, "validation": validation},
+        group="curves",
+        description=f"Held-out tokens when the training text is drawn with `{varied}: {value}`.",
+    )
 
 
 def curve_nodes(
     recipe: Recipe, sources: Mapping[str, Node[Pin]], validation: Node[Validation]
 ) -> dict[str, Node[CurveFit]]:
     nodes = (
-        Node(
-            f"curve/{varied}/{value}",
-            curve_fit,
-            _settings(recipe, varied, value),
-            {"sources": sources, "validation": validation},
-            group="metrics",
-            description=f"Held-out tokens when the training text is drawn with `{varied}: {value}`.",
-        )
+        _node(recipe, varied, value, sources, validation)
         for varied, values in requested_curves(recipe).items()
         for value in sorted(set(values) - {getattr(recipe, varied)})
     )

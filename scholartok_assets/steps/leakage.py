@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from scholartok_assets.errors import InputError
 from scholartok_assets.evaluation.leakage import Leakage, audit_leakage
 from scholartok_assets.evaluation.selection import Selection, select
 from scholartok_assets.graph import Check, Node, step
@@ -34,6 +35,8 @@ def leakage(
     train: SplitText,
     validation: Validation,
 ) -> LeakageAudit:
+    if not measured.keys() >= set(selection.contenders):
+        raise InputError("The selection is among candidates that the recipe no longer has. Materialize selection.")
     found = audit_leakage(
         validation.held_out,
         validation.path,

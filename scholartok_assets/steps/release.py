@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from scholartok_assets.errors import InputError
 from scholartok_assets.evaluation.drift import Drift, measure_drift
 from scholartok_assets.evaluation.metrics import Evaluation, ratio
 from scholartok_assets.graph import Artifacts, Check, Node, Run, effect
@@ -12,6 +13,7 @@ from scholartok_assets.release.freeze import freeze, require_passed
 from scholartok_assets.release.ledger import StoredRelease
 from scholartok_assets.release.links import follow
 from scholartok_assets.report.page import Findings
+from scholartok_assets.sources.pin import is_commit
 from scholartok_assets.sources.tokenizer_files import TokenizerFile
 from scholartok_assets.steps.baselines import fetch_baseline
 from scholartok_assets.steps.evidence import evidence
@@ -29,7 +31,7 @@ CHECKS = (
     Check(
         "frozen_still_good",
         "This release saves too little against `current`, the frozen tokenizer, to be worth adopting.",
-        lambda made: not (made.ledger.drift and made.ledger.drift.is_warning),
+        lambda made: not (made.drift and made.drift.is_warning),
         blocking=False,
     ),
     Check(
@@ -72,6 +74,12 @@ def _findings(recipe: Recipe, graph: Artifacts, drift: Drift | None) -> Findings
 @effect(version=1, load=StoredRelease)
 def release(run: Run, _: object, graph: Artifacts) -> Content:
     recipe, mixed, pins = recipe_used(run.recipe, graph), graph.one(mixture), graph.of(observe)
+    for name, asked in run.revisions.items():
+        if is_commit(asked) and name in pins and pins[name].revision != asked:
+            raise InputError(
+                f"This run is for revision {asked[:8]} of {name}, but the graph now shows {pins[name].revision[:8]}. "
+                "Launch the whole run again."
+            )
     measured = {name: own.measures.checks for name, own in graph.of(measurement).items() if not own.is_baseline}
     require_passed({"mixture": mixed.checks} | measured)
     pinned = {name: baseline.pinned for name, baseline in graph.of(fetch_baseline).items()}

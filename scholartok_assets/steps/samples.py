@@ -17,14 +17,16 @@ def sample(folder: Path, settings: SampleSettings, source: Pin) -> Sample:
     return draw_sample(source, settings, folder)
 
 
-def sample_nodes(recipe: Recipe, sources: Mapping[str, Node[Pin]]) -> dict[str, Node[Sample]]:
+def sample_nodes(
+    recipe: Recipe, sources: Mapping[str, Node[Pin]], *, prefix: str = "sample", group: str = "samples"
+) -> dict[str, Node[Sample]]:
     return {
         name: Node(
-            f"sample/{slug}",
+            f"{prefix}/{slug}",
             sample,
             SampleSettings.of(recipe, name),
             {"source": sources[name]},
-            group="samples",
+            group=group,
             description=f"Chunks of {markdown(name)}, for {float(100 * recipe.weights[name]):.4g}% of the bytes.",
             source=name,
             observes=True,

@@ -15,7 +15,7 @@ from scholartok_assets.recipe.overrides import describe_overrides
 from scholartok_assets.recipe.portable import NOT_IN_A_RELEASE, portable
 from scholartok_assets.recipe.schema import Recipe, Source
 from scholartok_assets.sources.pin import Pin
-from scholartok_assets.steps.baselines import fetch_baseline
+from scholartok_assets.steps.baselines import baseline_file_nodes, fetch_baseline
 from scholartok_assets.steps.metrics import measurement
 from scholartok_assets.steps.mixture import mixture
 from scholartok_assets.steps.provenance import recipe_used
@@ -96,7 +96,7 @@ def _parent(graph: Artifacts, common: RunEntry) -> RunEntry:
     if release:
         files = [str(path) for path in sorted(release.folder.iterdir()) if path.is_file()]
         figures["synthetic_percent"] = read_json(release.folder / "manifest.json")["synthetic_percent"]
-        if drift := release.ledger.drift:
+        if drift := release.drift:
             figures["drift"], tags["drift"] = drift, drift.verdict
     curves = {f"tokens_by_{name}": [(point.at % 2**63, point.tokens) for point in line] for name, line in lines.items()}
     own = {"metrics": _metrics(figures), "curves": curves, "tags": common.tags | tags, "files": files}
@@ -130,11 +130,16 @@ def _child(graph: Artifacts, common: RunEntry, name: str) -> RunEntry:
 
 
 def _entry(run: Run, graph: Artifacts) -> Entry:
-    graph.require_agreement("These results")
+    graph.require_agreement((made.node for made in graph.values()), "These results")
     pins, selection, release = graph.of(observe), _value(graph, "selection"), _value(graph, "release")
+    baselines = graph.of(fetch_baseline)
     used = recipe_used(run.recipe, Artifacts(made for key, made in graph.items() if key != "release"))
-    recipe, _ = portable(used, {name: pin.revision for name, pin in pins.items()}, {})
-    apart = ["experiment"] if run.purpose == "experiment" else []
+    recipe, _ = portable(
+        used, {name: pin.revision for name, pin in pins.items()}, {name: own.pinned for name, own in baselines.items()}
+    )
+    apart = sorted(own.file.digest for own in baselines.values()) + (
+        ["experiment"] if run.purpose == "experiment" else []
+    )
     common = RunEntry(
         key=digest(recipe, [pins[source.name].fingerprint for source in recipe.sources], *apart)[:20],
         params=_params(recipe, pins),
@@ -162,8 +167,10 @@ def is_tracked(made: Artifacts) -> bool:
 
 def track(tracker: Tracker, run: Run, made: Artifacts) -> Runs | None:
     """Record what was made, under the recipe that it was really made with. MLflow's faults fail no run."""
+    # The baselines tell one MLflow run from another, whether or not this run has measured them.
+    baselines = filter(made.available, baseline_file_nodes(run.recipe).values())
     try:
-        return tracker.record(_entry(run, made.lineage_of(one.node for one in made.values())))
+        return tracker.record(_entry(run, made.lineage_of([*(one.node for one in made.values()), *baselines])))
     except InputError as error:
         log.warning("Warning: nothing was recorded in MLflow. %s", error)
         return None

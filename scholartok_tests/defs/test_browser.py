@@ -127,7 +127,7 @@ def test_an_edit_shows_as_stale_and_its_release_is_promoted_in_the_browser(page,
         second = (links_folder / "latest").resolve().name
         page.goto(f"{dagster}/assets/small/release")
         assert is_whole(page, "The frozen tokenizer would lose")
-        reload_until(page, links["Dagster"], f"current, is {first}")
+        reload_until(page, links["Dagster"], f"current is still {first}")
         page.goto(dagster + page.get_by_role("link", name="Promote a release").get_attribute("href"))
         assert click_and_wait(page, dagster, "Launch Run")["status"] == "SUCCESS"
         assert (links_folder / "current").resolve().name == second != first

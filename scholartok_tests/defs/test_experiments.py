@@ -26,6 +26,7 @@ def test_overrides_materialize_the_experiment_alone_and_nothing_builds_on_it(gre
     [
         ({"overrides": {"sede": 1}}, "did you mean `seed`"),
         ({"revisions": {"aa": "main"}}, "no source aa. Did you mean a"),
+        ({"revisions": {"a": "main"}}, "a is not a Hub dataset"),
     ],
 )
 def test_a_typo_in_the_launchpad_is_refused_before_there_is_a_run(new, config, words):

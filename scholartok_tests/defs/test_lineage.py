@@ -112,7 +112,7 @@ def test_the_short_sample_is_what_fails_and_a_re_execution_sees_the_added_file(n
     job = dg.build_reconstructable_job(__name__, "reloadable", (str(new.recipe), str(new.home)))
     with dg.execute_job(job, new.instance) as failed:
         assert "Source b cannot fill" in failure(failed)
-        assert materialized(failed) == ["source/a", "source/b", "sample/a"]
+        assert set(materialized(failed)) == {"source/a", "source/b", "sample/a"}
     short = new.version("source/b")
 
     (new.folder / "b/two.jsonl").write_bytes(jsonl(records("c")))
@@ -142,11 +142,24 @@ def test_an_asset_whose_input_is_not_there_says_what_to_materialize(new, green):
     assert "Materialize split/train again" in failure(green.pick("fit", succeeds=False))
 
 
-def test_a_file_that_changed_since_it_was_observed_is_not_read_under_its_old_revision(green):
-    green.edit(curves={"seeds": [3]})
-    green.pick("source/a", "source/b")
-    (green.folder / "b.jsonl").write_bytes(jsonl(records("c")))
-    assert "b.jsonl has changed since" in failure(green.pick("curve/seed/3", succeeds=False))
+def test_a_file_that_changed_since_it_was_observed_is_not_read_under_its_old_revision(new):
+    copies = [{"id": f"copy-{n}", "text": row["text"]} for n, row in enumerate(records("a", 250))]
+    (new.folder / "b.jsonl").write_bytes(jsonl(copies + records("b")))  # so that the mixture must read further
+    new.pick("sample/a", "sample/b")
+    (new.folder / "b.jsonl").write_bytes(jsonl(records("c")))
+    assert "b.jsonl has changed since" in failure(new.pick("mixture", succeeds=False))
+
+
+def test_candidates_of_different_fits_are_not_compared(green):
+    green.edit(training_utf8_bytes=100_000)
+    green.pick("sample/a", "sample/b", "mixture", "split/train", "split/validation")
+    green.pick("fit", "vocab/1200", "metric/1200/tokens")
+    assert "vocab/1000" in failure(green.pick("selection", succeeds=False))
+
+
+def test_a_selection_among_removed_candidates_is_not_audited(green):
+    green.edit(vocab_sizes=[1200])
+    assert "Materialize selection" in failure(green.pick("leakage", succeeds=False))
 
 
 def test_a_failed_check_blocks_the_release_even_if_that_is_picked_by_hand(new, monkeypatch):
@@ -161,13 +174,16 @@ def test_a_failed_check_blocks_the_release_even_if_that_is_picked_by_hand(new, m
     assert not new.links.exists()
 
 
-@pytest.mark.parametrize("executor", [dg.in_process_executor, dg.multiprocess_executor])
-def test_the_definitions_merge_into_a_deployment_with_an_executor(new, executor):
-    merged = dg.Definitions.merge(dg.Definitions(executor=executor), new.definitions)
-    dg.Definitions.validate_loadable(merged)
-    job = merged.resolve_implicit_global_asset_job_def()
-    assert job.executor_def.name == executor.name
-    assert job.execute_in_process(instance=new.instance, asset_selection=[asset("sample/a")]).success
+def test_the_definitions_merge_into_a_deployment_with_an_executor_and_assets_of_its_own(new):
+    @dg.asset(ins={"sample": dg.AssetIn(asset("sample/a"))}, io_manager_key="memory")
+    def rows(sample):
+        return sample.value.scanned
+
+    own = dg.Definitions([rows], resources={"memory": dg.mem_io_manager}, executor=dg.multiprocess_executor)
+    job = dg.Definitions.merge(own, new.definitions).resolve_implicit_global_asset_job_def()
+    assert job.executor_def.name == "multiprocess"
+    result = job.execute_in_process(instance=new.instance, asset_selection=[asset("sample/a"), rows.key])
+    assert result.output_for_node("rows") == new.shown("sample/a")["rows scanned"]
 
 
 def in_processes(recipe, home):

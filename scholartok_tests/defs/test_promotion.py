@@ -6,7 +6,7 @@ import dagster as dg
 import pytest
 
 from scholartok_assets.defs import schedule
-from scholartok_tests.support.deployment import Deployment, failure
+from scholartok_tests.support.deployment import Deployment, asset, failure
 from scholartok_tests.support.running import scholartok
 from scholartok_tests.support.text import hub_recipe, packed, records
 
@@ -37,6 +37,9 @@ def test_after_a_refresh_the_old_pins_are_said_to_be_behind_and_nobody_is_sent_b
 
     assert warnings(pinned.launch()) == {"pins_up_to_date"}
     assert [(pinned.links / name).resolve().name for name in ("latest", "refreshed")] == [refreshed] * 2
+    assert "is for revision" in failure(
+        pinned.launch(assets=[asset("release")], succeeds=False, refresh=True, revisions={"b": commit})
+    )
     pinned.launch("promote")
     assert pinned.current_in_graph() == (pinned.links / "current").resolve().name == refreshed
 
@@ -63,7 +66,7 @@ def test_the_job_and_the_command_promote_any_version_and_the_graph_shows_it(gree
 def test_a_source_that_never_answers_fails_the_tick_and_hides_no_change(hub, pinned, monkeypatch):
     monkeypatch.setattr(schedule, "LOOKUP_SECONDS", 1)
     ended = threading.Event()
-    hub.fault = lambda _, path: None if "/o/a/" not in path or ended.wait() else 503
+    hub.fault = lambda _, path: ended.wait() and None if "/o/a/" in path else None
     try:
         with pytest.raises(dg.DagsterError) as failed:
             tick(pinned)

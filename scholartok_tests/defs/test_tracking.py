@@ -92,3 +92,15 @@ def test_a_deleted_parent_comes_back_to_its_children(green):
     runs = tokenizers(green)
     assert len(mlflow_runs(green.home)[1]) == 3
     assert {runs[name].data.tags["mlflow.parentRunId"] for name in ("1000", "1200")} == {runs[None].info.run_id}
+
+
+def test_another_baseline_file_is_another_run(green):
+    green.edit(baselines=["base.json"])
+    for size in ("1000", "1200"):
+        shutil.copyfile(green.links / f"current/candidates/{size}/tokenizer.json", green.folder / "base.json")
+        green.launch()
+    measured = [run.data for run in mlflow_runs(green.home)[1] if run.data.tags.get("role") == "baseline"]
+    assert [(data.params["vocab_size"], data.metrics["vocab_size"]) for data in measured] == [
+        ("1200", 1200),
+        ("1000", 1000),
+    ]

@@ -4,6 +4,7 @@ import pytest
 from scholartok_assets import load_recipe
 from scholartok_assets.home import Home
 from scholartok_assets.pipeline.refresh import look_upstream
+from scholartok_assets.release.promote import promote
 from scholartok_tests.support.running import build, graphql, read, scholartok, ui, wait_for
 from scholartok_tests.support.text import hub_recipe, jsonl, packed, records, write_recipe
 
@@ -29,15 +30,38 @@ def test_a_source_out_of_reach_hides_no_change(hub, tmp_path):
 
 
 def test_local_files_are_watched_and_a_missing_folder_keeps_its_sample(tmp_path):
-    first = build(write_recipe(tmp_path), tmp_path / "home")
+    first = build(write_recipe(tmp_path, curves={"seeds": [3]}), tmp_path / "home")
     (tmp_path / "a.jsonl").touch()
     assert not look_upstream(first.run.recipe, first.run.home).changed
     (tmp_path / "a.jsonl").unlink()
     (tmp_path / "b.jsonl").write_bytes(jsonl(records("c")))
     upstream = look_upstream(first.run.recipe, first.run.home)
-    again = build(tmp_path / "recipe.json", tmp_path / "home", "mixture", revisions=upstream.revisions)["mixture"]
+    again = build(tmp_path / "recipe.json", tmp_path / "home", revisions=upstream.revisions)["mixture"]
     assert upstream.changed == ["b"]
     assert [again.sources[name] == first["mixture"].sources[name] for name in "ab"] == [True, False]
+
+
+def test_pins_between_two_refreshes_are_behind_and_newer_ones_are_not(hub, tmp_path, cli):
+    recipe, home = hub_recipe(hub, tmp_path), tmp_path / "home"
+    second, third, fourth = (hub.publish("o/b", {"d.json.gz": packed(records(name))}) for name in "cde")
+    for commit in (second, third):
+        build(recipe, home, purpose="refresh", revisions={"b": commit})
+
+    def pinned_to(commit):
+        a, b = read(recipe)["sources"]
+        return build(write_recipe(tmp_path, [a, b | {"revision": commit}]), home)["release"]
+
+    assert [pinned_to(commit).ledger.newer_pins for commit in (second, third, fourth)] == [{"b": third}, {}, {}]
+    advice = cli("promote", pinned_to(second).folder, "--home", home).out
+    assert ("older files" in advice, third in advice, second in advice) == (True, True, False)
+
+
+def test_a_promotion_outdates_the_comparison_with_the_frozen_tokenizer(tmp_path):
+    build(write_recipe(tmp_path), tmp_path / "home")
+    looser = build(write_recipe(tmp_path, selection={"min_total_saving_percent": 1}), tmp_path / "home")["release"]
+    assert looser.drift.is_warning
+    promote(looser.folder)
+    assert looser.drift is None
 
 
 def test_a_refresh_makes_a_release_to_promote_and_leaves_the_pins(hub, tmp_path, cli):
