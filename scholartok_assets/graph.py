@@ -85,6 +85,7 @@ class Check:
     passes: Callable[[Any], bool]
     on: "Node[Any] | None" = None
     blocking: bool = True
+    explain: Callable[[Any], str] | None = None  # says why it has failed
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +93,7 @@ class Node(Generic[T]):
     key: str  # such as "vocab/16384"
     step: Step[T]
     settings: Any = None
-    inputs: Mapping[str, "Node[Any] | Mapping[str, Node[Any]]"] = field(default_factory=dict)
+    inputs: Mapping[str, "Node[Any] | Mapping[str, Node[Any]]"] = field(default_factory=dict, repr=False)
     group: str = field(kw_only=True)
     description: str = field(kw_only=True)  # in Markdown
     source: str | None = None  # the source that it is about

@@ -20,7 +20,7 @@ def run(
         typer.Option(
             "--set",
             metavar="KEY=VALUE",
-            help="Replace a recipe key; KEY=A,B sweeps. This is an experiment, which moves no link.",
+            help="Replace a recipe key; KEY=A,B sweeps. Such an experiment moves neither `current` nor `latest`.",
         ),
     ] = None,
     cluster: Annotated[

@@ -13,6 +13,7 @@ from scholartok_assets.defs.names import Names
 from scholartok_assets.defs.resources import Work, resource_keys, working
 from scholartok_assets.graph import Artifact, Artifacts, Check, Node, with_observed
 from scholartok_assets.pipeline.run import run_nodes
+from scholartok_assets.text import markdown
 
 Checks = Sequence[tuple[Node[Any], Check]]
 
@@ -27,12 +28,16 @@ def _version_tags(names: Names, artifact: Artifact[Any], inputs: Artifacts) -> d
 
 def _check_result(work: Work, node: Node[Any], check: Check, made: Artifacts) -> dg.AssetCheckResult:
     judged = made[(check.on or node).key]
+    passed = check.passes(judged.value)
+    if why := None if passed or not check.explain else check.explain(judged.value):
+        work.context.log.warning("%s", why)
     return dg.AssetCheckResult(
         asset_key=work.names.key(node.key),
         check_name=check.name,
-        passed=check.passes(judged.value),
+        passed=passed,
+        description=why and markdown(why.replace("`", "")),
         severity=dg.AssetCheckSeverity.ERROR if check.blocking else dg.AssetCheckSeverity.WARN,
-        metadata=show.verdict(judged, work.run),
+        metadata=show.figures_behind(judged, work.run),
     )
 
 

@@ -37,7 +37,7 @@ def experiment_job(names: Names) -> dg.JobDefinition:
         with working(context, names) as work:
             run_experiment(work)
 
-    words = "From the sources to a release, with the `overrides` that you give in the launchpad. It moves no link."
+    words = "A release with the `overrides` that you give in the launchpad. The recipe's own assets stay as they are."
 
     @dg.job(name=names.of("experiment"), description=words, executor_def=dg.in_process_executor)
     def job() -> None:

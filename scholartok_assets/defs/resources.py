@@ -26,9 +26,11 @@ _CONFIG = {
         dg.Permissive(),
         default_value={},
         description="Recipe keys to replace, like {seed: 7, selection.min_total_saving_percent: 3}. "
-        "Such a run is an experiment: it materializes the asset `experiment` alone, and moves no link.",
+        "Such a run materializes the asset `experiment` alone, and moves neither `current` nor `latest`.",
     ),
-    "revisions": dg.Field(dg.Permissive(), default_value={}, description="Commits in place of the pins, by source."),
+    "revisions": dg.Field(
+        dg.Permissive(), default_value={}, description="Commits to read in place of the recipe's, by source."
+    ),
     "refresh": dg.Field(bool, default_value=False, description="Set by the schedule."),
 }
 
@@ -69,7 +71,10 @@ def resources(names: Names, home: Home) -> dict[str, object]:
     @dg.configured(unchecked_run, _CONFIG, description=f"The settings of one run of {names.recipe.id}.")
     def run(config: dict[str, Any]) -> dict[str, Any]:
         """Dagster calls this before it creates the run, so a typo marks no asset as failed."""
-        _requested(names, home, config)
+        try:
+            _requested(names, home, config)
+        except InputError as error:  # Dagster would bury any other kind under a message of its own
+            raise dg.DagsterInvalidConfigError(str(error), [], config) from None
         return config
 
     @dg.io_manager(required_resource_keys={names.of("home")})

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Sequence
 from functools import singledispatch
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 import dagster as dg
 
@@ -190,18 +189,11 @@ def _(audit: LeakageAudit, *_: Any) -> Metadata:
     }
 
 
-def report_url(release: StoredRelease) -> str | None:
-    url = (
-        f"{release.home.address('reports')}/{quote(release.folder.parent.name, safe='')}/{release.version}/report.html"
-    )
-    return url if (release.folder / "report.html").exists() else None
-
-
 def frozen(release: StoredRelease) -> Metadata:
     return {
         "selected": release.selection.selected,
         "reason": sentence(release.selection.reason),
-        **({"report": dg.MetadataValue.url(url)} if (url := report_url(release)) else {}),
+        **({"report": dg.MetadataValue.url(url)} if (url := release.report_url) else {}),
         "version": release.version,
         "path": dg.MetadataValue.path(release.folder),
     }
@@ -246,11 +238,12 @@ def metadata(artifact: Artifact[Any], run: Run, runs: Runs | None, inputs: Artif
         shown["MLflow run"] = dg.MetadataValue.url(runs.url(node.tokenizer))
     if runs and node.key == "selection":
         shown["compare in MLflow"] = dg.MetadataValue.url(runs.comparison_url)
-    return {name: _rounded(value) for name, value in shown.items()} | {"reused": artifact.content.reused}
+    # The drift is for programs, and long, so it goes last.
+    return {name: _rounded(shown[name]) for name in sorted(shown, key="drift".__eq__)} | {
+        "reused": artifact.content.reused
+    }
 
 
-def verdict(judged: Artifact[Any], run: Run) -> Metadata:
-    """The figures or the sentences behind a check's result."""
-    if isinstance(judged.value, StoredRelease):
-        return _standing(judged.value, run)
+def figures_behind(judged: Artifact[Any], run: Run) -> Metadata:
+    """What is shown with the result of a check."""
     return metadata(judged, run, None) if isinstance(judged.value, LeakageAudit) else {}

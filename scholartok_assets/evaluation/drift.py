@@ -12,8 +12,6 @@ from scholartok_assets.recipe.schema import Rule
 from scholartok_assets.sources.tokenizer_files import TokenizerFile
 from scholartok_assets.store import Record, Versioned
 
-FROZEN, NEW = "the frozen one", "the new one"
-
 Outcome = Literal["same", "holds", "blocked", "loses"]
 
 _VERDICTS: dict[Outcome, str] = {
@@ -37,7 +35,7 @@ class Change(Record):
 class Drift(Change, Versioned):
     frozen_version: str
     sources: dict[str, Change]
-    vocabulary_changed_percent: float  # of the new vocabulary, the entries that the frozen one lacks
+    vocabulary_changed_percent: float  # of the larger vocabulary, the entries that the other lacks
     outcome: Outcome
     verdict: str
 
@@ -53,22 +51,29 @@ def measure_drift(
     same = frozen.digest == new.digest
     old_words, new_words = (load_tokenizer(file.read(), str(file.path)).get_vocab().keys() for file in (frozen, new))
     old_tokens = tokens if same else encode_held_out(frozen.read(), held_out.texts).tokens
-    counts = Bootstrap.of(held_out.chunks, {FROZEN: old_tokens.lengths, NEW: tokens.lengths}, seed=0, resamples=1)
-    winner, (challenge,) = decide(dict(zip(counts.names, counts.observed.T.tolist(), strict=True)), rule)
-    outcome: Outcome = (
-        "same" if same else "loses" if winner == NEW else "blocked" if challenge.saves_enough else "holds"
-    )
-    changed = ratio(len(new_words - old_words), len(new_words), 100)
+    old_name, new_name = "the frozen one", "the new one"
+    lengths = {old_name: old_tokens.lengths, new_name: tokens.lengths}
+    counts = Bootstrap.of(held_out.chunks, lengths, seed=0, resamples=1)
+    by_source = list(zip(counts.names, counts.observed.T.tolist(), strict=True))
+    # As among candidates, it is the larger one that must earn its place. Between equals, the frozen one stays.
+    winner, (challenge,) = decide(dict(by_source[::-1] if len(new_words) < len(old_words) else by_source), rule)
+    blocked = challenge.challenger == new_name and challenge.saves_enough
+    outcome: Outcome = "same" if same else "loses" if winner == new_name else "blocked" if blocked else "holds"
+    comparison = counts.compare(challenge.incumbent, challenge.challenger)
+    clause = deciding_clause(challenge, comparison, rule)
+    if comparison.saving_percent < 0:
+        clause = (
+            f"{challenge.challenger} needs {-comparison.saving_percent:.2f}% more tokens than {challenge.incumbent}"
+        )
+    changed = 100 - ratio(len(new_words & old_words), max(len(new_words), len(old_words)), 100)
+    resized = f", from {len(old_words):,} entries to {len(new_words):,}" if len(old_words) != len(new_words) else ""
     return Drift(
         **dict(Change.between(*counts.observed.sum(axis=0).tolist())),
         frozen_version=version,
         sources={
             name: Change.between(*row) for name, row in zip(counts.parents, counts.observed.tolist(), strict=True)
         },
-        vocabulary_changed_percent=changed,
+        vocabulary_changed_percent=round(changed, 6),
         outcome=outcome,
-        verdict=_VERDICTS[outcome].format(
-            clause=deciding_clause(challenge, counts.compare(FROZEN, NEW), rule),
-            changed=f"{changed:.1f}% of the vocabulary changed.",
-        ),
+        verdict=_VERDICTS[outcome].format(clause=clause, changed=f"{changed:.1f}% of the vocabulary changed{resized}."),
     )

@@ -22,7 +22,7 @@ class Seen(Record):
 
 class _State(Versioned):
     sources: dict[str, Seen] = {}  # by `_identity`, so that editing a source's pin starts from that pin
-    refreshes: dict[str, list[Seen]] = {}  # what each refresh read, oldest first, by `_identity` without the pin
+    refreshes: dict[str, list[str]] = {}  # the commits that were read, oldest first, by `_identity` without the pin
 
 
 @dataclass(frozen=True)
@@ -59,23 +59,22 @@ def remember_sources(home: Home, recipe: Recipe, pins: Mapping[str, Pin], *, ref
             seen = Seen(revision=pins[source.name].revision, fingerprint=pins[source.name].fingerprint)
             if refreshed or not is_commit(source.revision):
                 state.sources[_identity(source)] = seen
-            if refreshed and source.repo and (read := state.refreshes.setdefault(_unpinned(source), []))[-1:] != [seen]:
-                read.append(seen)
+            if refreshed and source.repo:
+                state.refreshes.setdefault(_unpinned(source), []).append(seen.revision)
         home.state(recipe.id).mkdir(parents=True, exist_ok=True)
         write_json(home.state(recipe.id) / "seen.json", state)
 
 
-def newer_pins(home: Home, recipe: Recipe, pins: Mapping[str, Pin]) -> dict[str, str]:
-    """For each pinned source whose files a refresh has since read anew, the commit that it read last."""
+def newer_pins(home: Home, recipe: Recipe, revisions: Mapping[str, str]) -> dict[str, str]:
+    """The last commit of each source that a refresh has taken past its pin, or past its entry in `revisions`."""
     state = _read_state(home, recipe)
     newer: dict[str, str] = {}
     for source in (source for source in recipe.sources if is_commit(source.revision)):
-        own, read = pins[source.name].fingerprint, state.refreshes.get(_unpinned(source), [])
-        since = state.sources.get(_identity(source))
+        own, since = revisions.get(source.name, source.revision), state.sources.get(_identity(source))
+        read = state.refreshes.get(_unpinned(source)) or ([since.revision] if since else [])
         # A pin that no refresh has started from or read may well be newer than all of them.
-        if since or any(seen.fingerprint == own for seen in read):
-            last = read[-1] if read else since
-            newer |= {source.name: last.revision} if last and last.fingerprint != own else {}
+        if (since or own in read) and own != read[-1]:
+            newer[source.name] = read[-1]
     return newer
 
 

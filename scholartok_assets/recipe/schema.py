@@ -82,8 +82,8 @@ class Rule(Section):
     def __str__(self) -> str:
         return (
             "Start at the smallest candidate. "
-            f"The next replaces it if it saves at least {self.min_total_saving_percent:g}% "
-            f"of its held-out tokens and no source needs over {self.max_source_regression_percent:g}% more."
+            f"The next one takes its place if that saves at least {self.min_total_saving_percent:g}% "
+            f"of the held-out tokens and no source needs over {self.max_source_regression_percent:g}% more."
         )
 
 

@@ -4,6 +4,7 @@ from collections.abc import Set
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from urllib.parse import quote
 
 from scholartok_assets.evaluation.drift import Drift
 from scholartok_assets.evaluation.metrics import Evaluation
@@ -44,6 +45,12 @@ class StoredRelease:
     @property
     def home(self) -> Home:
         return Home(self.folder.parents[2])
+
+    @property
+    def report_url(self) -> str | None:
+        """Where `scholartok ui` serves it."""
+        page = self.folder / "report.html"
+        return f"{self.home.address('reports')}/{quote('/'.join(page.parts[-3:]))}" if page.exists() else None
 
     @property
     def _ledger_file(self) -> Path:

@@ -35,7 +35,8 @@ def find_release(written: str, home: Home) -> Path:
     if not found or (len(set(found)) > 1 and found[0] != Path(written).resolve()):
         known = sorted(f"{path.parent.name}/{path.name}" for path in releases.glob("*/[!.]*") if not path.is_symlink())
         raise InputError(
-            f"{written} is not one release. Name its folder, or one of those in {home.root}: "
+            f"{written} names {'several releases' if found else 'no release'}. "
+            f"Give a release's folder, or one of those in {home.root}: "
             f"{', '.join(known) or 'none'}."
         )
     return found[0]

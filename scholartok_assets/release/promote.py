@@ -29,7 +29,7 @@ def advice_on_pins(release: Path) -> str:
     if (adopted := StoredRelease(release)).ledger.newer_pins:
         return f"Warning: this release was made from older files than this home has read. {standing(adopted)}"
     sources = read_manifest(release)["sources"].items()
-    pins = [f'  {name}: revision: "{source["revision"]}"' for name, source in sources if source["repo"]]
+    pins = [f'  revision: "{source["revision"]}"  # {name}' for name, source in sources if source["repo"]]
     lines = ["To keep your recipe on this release's data, give its sources these pins:", *pins] if pins else []
     return "\n".join([*lines, f"All of its settings are in {release / 'recipe.json'}."])
 

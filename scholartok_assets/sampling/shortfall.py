@@ -1,6 +1,6 @@
 """What a source that cannot fill its quota is told."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from scholartok_assets.errors import InputError
 from scholartok_assets.sampling.quotas import SLACK
@@ -32,26 +32,36 @@ def no_text(split: Split, samples: Mapping[str, Sample]) -> InputError:
     return InputError("\n".join(_nothing(name, split, sample) for name, sample in samples.items()))
 
 
+def _ways_out(splits: Iterable[Split], samples: Iterable[Sample]) -> str:
+    totals = " and ".join(
+        "`training_utf8_bytes`" if split == "train" else "`validation_utf8_bytes`" for split in splits
+    )
+    limit = " or `max_scanned_documents_per_source`" if any(sample.stopped == "limit" for sample in samples) else ""
+    return (
+        f"Ways out: give the source more files; lower {totals}, or the source's `weight_percent`; raise "
+        f"`max_chunks_per_document`{limit}; or set `on_shortfall: shrink` to scale every quota down alike."
+    )
+
+
+def _findings(name: str, split: Split, found: int, quota: int, sample: Sample) -> list[str]:
+    return [_too_little(name, split, found, quota, sample), *([] if found else [_nothing(name, split, sample)])]
+
+
 def shortfall(
     split: Split, found: Mapping[str, int], quotas: Mapping[str, int], samples: Mapping[str, Sample]
 ) -> InputError:
-    """`found` has the bytes of each source that is short."""
-    total = "training_utf8_bytes" if split == "train" else "validation_utf8_bytes"
-    lines = [_too_little(name, split, count, quotas[name], samples[name]) for name, count in found.items()]
-    lines += [_nothing(name, split, samples[name]) for name, count in found.items() if not count]
-    ways_out = (
-        f"Ways out: lower `{total}` or the source's `weight_percent`; add `files`; raise `max_chunks_per_document` or "
-        "`max_scanned_documents_per_source`; or set `on_shortfall: shrink` to scale every quota down alike. "
-        "Then materialize the source's sample again."
-    )
-    return InputError("\n".join([*lines, ways_out]))
+    """The mixture's refusal. `found` has the bytes of each source that is short once duplicates are dropped."""
+    lines = [line for name in found for line in _findings(name, split, found[name], quotas[name], samples[name])]
+    again = "In Dagster, new files are seen only when the source's sample is materialized again."
+    return InputError("\n".join([*lines, _ways_out([split], map(samples.__getitem__, found)), again]))
 
 
 def require_enough(name: str, sample: Sample, *, may_shrink: bool) -> None:
     """Refuse a sample that no mixture could use."""
-    for split in SPLITS:
-        found, quota = sample.bytes[split], sample.settings.quotas[split]
-        if found < quota - SLACK and not may_shrink:
-            raise shortfall(split, {name: found}, {name: quota}, {name: sample})
-        if found < quota - SLACK and not found:
-            raise no_text(split, {name: sample})
+    found, quotas = sample.bytes, sample.settings.quotas
+    short = [split for split in SPLITS if found[split] < quotas[split] - SLACK]
+    if short and not may_shrink:
+        lines = [line for split in short for line in _findings(name, split, found[split], quotas[split], sample)]
+        raise InputError("\n".join([*lines, _ways_out(short, [sample])]))
+    for split in (split for split in short if not found[split]):
+        raise no_text(split, {name: sample})

@@ -1,7 +1,6 @@
 """A source, fixed to the exact files that a run reads."""
 
 import itertools
-import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -13,7 +12,7 @@ from scholartok_assets.recipe.patterns import expand_ranges, is_glob
 from scholartok_assets.recipe.schema import Source
 from scholartok_assets.sources.files import File, choose, format_by_name
 from scholartok_assets.sources.local import installed_files, local_files, stamp
-from scholartok_assets.store import Store, digest
+from scholartok_assets.store import Store, digest, file_digest
 
 
 @dataclass(frozen=True)
@@ -22,14 +21,16 @@ class Pin:
     fingerprint: str  # of the files' names and content: a commit that touches none of them leaves it unchanged
     files: tuple[File, ...]
     reading: ReadOptions
-    stamps: tuple[tuple[str, str], ...] = ()  # each local file's path and stamp
+    stamps: tuple[str, ...] = ()  # of local files that were hashed, in their order
 
     def require_unchanged(self) -> None:
-        """A pin may be used long after it was taken."""
-        for path, then in self.stamps:
-            if not os.path.exists(path) or stamp(os.stat(path)) != then:
+        """A pin may be used long after it was taken. A file that was only touched or linked to is still good."""
+        for file, then in zip(self.files, self.stamps, strict=False):
+            path = Path(file.location)
+            if not path.exists() or (stamp(path.stat()) != then and file_digest(path) != file.digest):
                 raise InputError(
-                    f"{path} has changed since the source was last looked at. Materialize the source's sample again."
+                    f"{path} has changed since the source was last looked at. "
+                    "Run the command again, or materialize the source's sample."
                 )
 
 
@@ -86,5 +87,5 @@ def pin(source: Source, store: Store | None, locate: Callable[[str], Path] = Pat
     reading = read_options(source)
     if reading.format != "text" and all(format_by_name(file.name) == reading.format for file in files):
         reading = replace(reading, format=None)  # stating what the names already say is no reason to sample again
-    stamps = () if commit else tuple((file.location, stamp(os.stat(file.location))) for file in files)
+    stamps = tuple(stamp(Path(file.location).stat()) for file in files) if store and not commit else ()
     return Pin(commit or fingerprint, fingerprint, tuple(files), reading, stamps)

@@ -97,7 +97,7 @@ def corpus_graph(recipe: Recipe, graph: Sequence[Node[Any]]) -> list[Node[Corpus
         CorpusSettings(recipe.corpus, recipe.seed if recipe.corpus.shuffle else None, weights),
         {node.key: node for node in graph if node.step in (observe, release)},
         group="corpus",
-        description="The recipe's sources, whole, split by parent and tokenized with the release.",
+        description="The recipe's sources, split by parent and tokenized with the release.",
         observes=True,
     )
     return [node]

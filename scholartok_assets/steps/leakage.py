@@ -57,7 +57,7 @@ def leakage_nodes(
 ) -> list[Node[LeakageAudit]]:
     """One node, unless the recipe turns the audit off."""
     limit = recipe.leakage.warn_percent
-    words = f"At most {limit:g}% of held-out bytes leak, and the decision does not depend on them."
+    words = f"Warns if over {limit:g}% of held-out bytes leak, or if the decision depends on them."
     node = Node(
         "leakage",
         leakage,

@@ -12,6 +12,7 @@ from scholartok_assets.recipe.schema import Recipe
 from scholartok_assets.release.freeze import freeze, require_passed
 from scholartok_assets.release.ledger import StoredRelease
 from scholartok_assets.release.links import follow
+from scholartok_assets.release.promote import standing
 from scholartok_assets.report.page import Findings
 from scholartok_assets.sources.pin import is_commit
 from scholartok_assets.sources.tokenizer_files import TokenizerFile
@@ -30,15 +31,17 @@ from scholartok_assets.store import Content
 CHECKS = (
     Check(
         "frozen_still_good",
-        "This release saves too little against `current`, the frozen tokenizer, to be worth adopting.",
+        "Warns if this release would beat `current`, the frozen tokenizer, or only the limit on one source stops it.",
         lambda made: not (made.drift and made.drift.is_warning),
         blocking=False,
+        explain=lambda made: made.drift.verdict,
     ),
     Check(
         "pins_up_to_date",
-        "No refresh has read newer files than the recipe's pins name.",
+        "Warns if a refresh has read newer files than the revisions in the recipe.",
         lambda made: not made.ledger.newer_pins,
         blocking=False,
+        explain=standing,
     ),
 )
 

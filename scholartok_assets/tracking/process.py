@@ -40,6 +40,12 @@ def _create_store(home: Home) -> None:
         sqlalchemy.event.remove(sqlalchemy.Engine, "connect", hurry)
 
 
+def _edited(before: dict[str, str], now: dict[str, str]) -> str:
+    """The first few keys that differ, by their last words."""
+    keys = (key.rpartition(".")[2] for key in now | before if before.get(key) != now.get(key))
+    return ", ".join(list(dict.fromkeys(keys))[:3])
+
+
 class Client:
     """Every call may be repeated, or cut short and repeated: it adds only what a run lacks."""
 
@@ -81,7 +87,8 @@ class Client:
         """What kind of run it is comes first, since MLflow's table shows little more."""
         kind = f"experiment {entry.overrides}".strip() if entry.purpose == "experiment" else entry.purpose
         if kind == "run":
-            kind = "edit" if self._find(experiment, RECIPE, digest(entry.recipe_id)[:20]) else "first run"
+            last = self._find(experiment, RECIPE, digest(entry.recipe_id)[:20])
+            kind = f"edit {_edited(last.data.params, entry.parent.params)}".strip() if last else "first run"
         return f"{kind} {entry.parent.key[:6]}" + (f" of {entry.recipe_id}" * (entry.experiment != entry.recipe_id))
 
     def _record(self, entry: Entry) -> dict[str, Any]:

@@ -10,10 +10,12 @@ from pydantic import BaseModel
 
 from scholartok_assets.errors import InputError
 from scholartok_assets.evaluation.intervals import Comparison
+from scholartok_assets.evaluation.selection import Selection
 from scholartok_assets.graph import Artifacts, Run
 from scholartok_assets.recipe.overrides import describe_overrides
 from scholartok_assets.recipe.portable import NOT_IN_A_RELEASE, portable
 from scholartok_assets.recipe.schema import Recipe, Source
+from scholartok_assets.release.ledger import StoredRelease
 from scholartok_assets.sources.pin import Pin
 from scholartok_assets.steps.baselines import baseline_file_nodes, fetch_baseline
 from scholartok_assets.steps.metrics import measurement
@@ -129,6 +131,13 @@ def _child(graph: Artifacts, common: RunEntry, name: str) -> RunEntry:
     )
 
 
+def _note(selection: Selection | None, release: StoredRelease | None) -> str:
+    lines = [markdown(selection.reason)] if selection else []
+    lines += [markdown(release.drift.verdict)] if release and release.drift else []
+    lines += [f"[Read the report]({release.report_url})"] if release and release.report_url else []
+    return "\n\n".join(lines)
+
+
 def _entry(run: Run, graph: Artifacts) -> Entry:
     graph.require_agreement((made.node for made in graph.values()), "These results")
     pins, selection, release = graph.of(observe), _value(graph, "selection"), _value(graph, "release")
@@ -145,7 +154,7 @@ def _entry(run: Run, graph: Artifacts) -> Entry:
         params=_params(recipe, pins),
         metrics={},
         tags={"release": release.version} if release else {},
-        note=markdown(selection.reason) if selection else "",
+        note=_note(selection, release),
     )
     return Entry(
         experiment=experiment_name(recipe),

@@ -19,11 +19,11 @@ from scholartok_assets.tracking.entries import Entry
 
 log = logging.getLogger("scholartok")
 _SETTINGS = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2", "MLFLOW_HTTP_REQUEST_TIMEOUT": "20", "OPENBLAS_NUM_THREADS": "1"}
+_TRAINING = "workflowType=machine_learning"  # without it, MLflow opens its pages about traces
 
 
 def table_url(home: Home, experiment: str) -> str:
-    """Without the query, MLflow opens its page about traces."""
-    return f"{home.address('mlflow')}/#/experiments/{experiment}/runs?workflowType=machine_learning"
+    return f"{home.address('mlflow')}/#/experiments/{experiment}/runs?{_TRAINING}"
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Runs:
 
     def url(self, child: str | None = None) -> str:
         run = self.children.get(child or "", self.parent)
-        return f"{self.home.address('mlflow')}/#/experiments/{self.experiment}/runs/{run}"
+        return f"{self.home.address('mlflow')}/#/experiments/{self.experiment}/runs/{run}?{_TRAINING}"
 
     @property
     def comparison_url(self) -> str:

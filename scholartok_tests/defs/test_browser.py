@@ -31,7 +31,7 @@ def click_and_wait(page, dagster, button):
 def reload_until(page, url, words):
     def shown():
         page.goto(url)
-        page.get_by_text("The flow").wait_for()
+        page.get_by_text("The flow").first.wait_for()
         return page.get_by_text(words).count()
 
     wait_for(shown, pause=2)
@@ -133,6 +133,14 @@ def test_an_edit_shows_as_stale_and_its_release_is_promoted_in_the_browser(page,
         assert (links_folder / "current").resolve().name == second != first
         page.goto(f"{dagster}/assets/small/current")
         page.get_by_text(second, exact=True).first.wait_for()
+
+        page.goto(f"{dagster}/locations/scholartok/jobs/small_experiment/playground")
+        page.locator(".CodeMirror").first.evaluate(
+            "editor => editor.CodeMirror.setValue('resources: {small_run: {config: {overrides: {sede: 7}}}}')"
+        )
+        page.get_by_role("button", name="Launch Run").click()
+        page.get_by_text("did you mean `seed`").first.wait_for()
+        page.screenshot(path="/tmp/typo.png")
 
 
 def test_dagster_dev_runs_from_the_checkout_and_shows_a_shortfall(page, tmp_path, monkeypatch):

@@ -32,7 +32,7 @@ def test_overrides_materialize_the_experiment_alone_and_nothing_builds_on_it(gre
 def test_a_typo_in_the_launchpad_is_refused_before_there_is_a_run(new, config, words):
     with pytest.raises(dg.DagsterError) as refusal:
         new.launch(**config)
-    assert words in str(refusal.value.__cause__)
+    assert words in str(refusal.value)
     assert new.instance.get_runs_count() == 0
 
 

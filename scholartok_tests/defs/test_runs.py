@@ -64,7 +64,7 @@ def test_mlflow_has_the_releases_figures_files_and_links(ran):
         assert instance.get_run_by_id(parent.data.tags["dagster.run_id"]).is_success
         assert not instance.telemetry_enabled
         records = instance.fetch_materializations(dg.AssetKey(["small", "vocab", "1200"]), 1, ascending=True).records
-    assert records[0].asset_materialization.metadata["MLflow run"].url.endswith(larger.info.run_id)
+    assert records[0].asset_materialization.metadata["MLflow run"].url.count(larger.info.run_id)
 
 
 def test_a_sweep_of_three_sizes_by_two_training_sizes_samples_twice_and_moves_no_link(ran):

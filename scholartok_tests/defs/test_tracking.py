@@ -76,7 +76,7 @@ def test_names_tell_the_kinds_of_run_apart_and_each_run_has_its_datasets(new, mo
     assert [name.rsplit(" ", 3)[0] for name in reversed(parents)] == [
         "first run",
         "experiment seed=7",
-        "edit",
+        "edit seed",
         "refresh",
     ]
     revision = read(new.links / "refreshed/manifest.json")["sources"]["b"]["revision"]

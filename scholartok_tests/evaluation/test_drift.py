@@ -23,3 +23,13 @@ def test_the_verdict_gives_the_clause_that_decided(small, shares, warns, words):
     drift = measure_drift(small["vocab/1000"].file, "v", small["vocab/1200"].file, new, held_out, Rule())
     assert drift.is_warning == warns
     assert re.search(words, drift.verdict), drift.verdict
+
+
+@pytest.mark.parametrize(("needed", "warns", "words"), [(1, False, "is still good"), (20, True, "would lose")])
+def test_against_a_smaller_tokenizer_it_is_the_frozen_one_that_must_save_enough(small, needed, warns, words):
+    frozen, new, tokens = small["vocab/1200"].file, small["vocab/1000"].file, small["metric/1000/tokens"].encoded.tokens
+    drift = measure_drift(
+        frozen, "v", new, tokens, small["split/validation"].held_out, Rule(min_total_saving_percent=needed)
+    )
+    assert drift.is_warning == warns
+    assert re.search(rf"{words}.* the frozen one saves \d.* 16\.7% .* from 1,200 entries to 1,000", drift.verdict)

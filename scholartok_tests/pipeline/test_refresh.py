@@ -77,7 +77,7 @@ def test_a_refresh_makes_a_release_to_promote_and_leaves_the_pins(hub, tmp_path,
     assert read(links / "latest/manifest.json")["sources"]["b"]["revision"] == commit
     assert (recipe.read_bytes(), (links / "current").resolve()) == (written, frozen)
     assert "No source has changed" in cli("refresh", recipe, "--home", home).out
-    assert f'b: revision: "{commit}"' in cli("promote", "small/latest", "--home", home).out
+    assert f'revision: "{commit}"  # b' in cli("promote", "small/latest", "--home", home).out
     assert load_recipe(links / "current/recipe.json").sources[1].revision == commit
     assert not any(b"hf_secretsecret" in path.read_bytes() for path in home.rglob("*") if path.is_file())
 

@@ -13,6 +13,7 @@ from scholartok_assets.errors import InputError
 from scholartok_assets.sampling.chunks import Chunk, cut, spans
 from scholartok_assets.sampling.mixture import check_splits
 from scholartok_assets.sampling.quotas import quotas
+from scholartok_assets.sources.scan import scan
 from scholartok_tests.support.running import build, mix
 from scholartok_tests.support.text import jsonl, prose, records, write_recipe
 
@@ -119,3 +120,9 @@ def test_a_file_whose_name_is_not_utf_8_is_sampled(tmp_path):
     (tmp_path / "in").mkdir()
     (tmp_path / "in" / os.fsdecode(b"caf\xe9.jsonl")).write_bytes(jsonl(records("a", 800)))
     assert all(mix(write_recipe(tmp_path, [{"name": "a", "path": "in"}]), tmp_path / "home").checks.values())
+
+
+def test_a_file_that_was_only_touched_since_it_was_pinned_is_read(tmp_path):
+    pinned = build(write_recipe(tmp_path), tmp_path / "home", "source/a")["source/a"]
+    (tmp_path / "link").hardlink_to(tmp_path / "a.jsonl")
+    assert len(list(scan(pinned, 0))) == 400

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import httpx
 
 from scholartok_assets import load_recipe
-from scholartok_assets.graph import Artifacts, Run
+from scholartok_assets.graph import Artifacts, Run, with_ancestors
 from scholartok_assets.home import Home
 from scholartok_assets.pipeline.run import run_nodes
 from scholartok_assets.steps import tokenizer_graph
@@ -31,10 +31,9 @@ class Built:
 
 
 def build(recipe, home, until="release", **settings):
-    """The graph's nodes up to one of them, without Dagster."""
+    """One node and all that it is made from, without Dagster."""
     run, made = Run(load_recipe(recipe), Home(home), **settings), Artifacts()
-    nodes = tokenizer_graph(run.recipe)
-    run_nodes(run, nodes[: [node.key for node in nodes].index(until) + 1], made)
+    run_nodes(run, with_ancestors(node for node in tokenizer_graph(run.recipe) if node.key == until), made)
     return Built(run, made)
 
 
