@@ -205,8 +205,7 @@ def _standing(release: StoredRelease, run: Run) -> Metadata:
     if drift := release.drift:
         rows = [(name, c.frozen_tokens, c.new_tokens, c.saving_percent) for name, c in drift.sources.items()]
         table = _table(("Source", "Frozen tokens", "New tokens", "Saving, %"), rows)
-        shown = {"still good?": sentence(drift.verdict), **shown, "frozen against new": table}
-        return {**shown, "drift": dg.MetadataValue.json(drift.model_dump())}
+        return {"still good?": sentence(drift.verdict), **shown, "frozen against new": table}
     return shown
 
 
@@ -238,10 +237,7 @@ def metadata(artifact: Artifact[Any], run: Run, runs: Runs | None, inputs: Artif
         shown["MLflow run"] = dg.MetadataValue.url(runs.url(node.tokenizer))
     if runs and node.key == "selection":
         shown["compare in MLflow"] = dg.MetadataValue.url(runs.comparison_url)
-    # The drift is for programs, and long, so it goes last.
-    return {name: _rounded(shown[name]) for name in sorted(shown, key="drift".__eq__)} | {
-        "reused": artifact.content.reused
-    }
+    return {name: _rounded(value) for name, value in shown.items()} | {"reused": artifact.content.reused}
 
 
 def figures_behind(judged: Artifact[Any], run: Run) -> Metadata:

@@ -140,7 +140,6 @@ def test_an_edit_shows_as_stale_and_its_release_is_promoted_in_the_browser(page,
         )
         page.get_by_role("button", name="Launch Run").click()
         page.get_by_text("did you mean `seed`").first.wait_for()
-        page.screenshot(path="/tmp/typo.png")
 
 
 def test_dagster_dev_runs_from_the_checkout_and_shows_a_shortfall(page, tmp_path, monkeypatch):

@@ -7,7 +7,7 @@ from scholartok_tests.support.deployment import materialized
 from scholartok_tests.support.running import read, scholartok
 
 
-@pytest.mark.parametrize("job", ["experiment", "release", "corpus"])
+@pytest.mark.parametrize("job", ["experiment", "release", pytest.param("corpus", marks=pytest.mark.slow)])
 def test_overrides_materialize_the_experiment_alone_and_nothing_builds_on_it(green, job):
     green.edit(corpus={})
     own = green.version("release")
@@ -36,6 +36,7 @@ def test_a_typo_in_the_launchpad_is_refused_before_there_is_a_run(new, config, w
     assert new.instance.get_runs_count() == 0
 
 
+@pytest.mark.slow
 def test_set_is_applied_once_and_from_an_empty_home_makes_nothing_current(new):
     printed = scholartok("run", new.recipe, "--home", new.home, "--set", "sources.a.name=web").stdout
     (release,) = new.links.iterdir()

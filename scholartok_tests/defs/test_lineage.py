@@ -90,6 +90,7 @@ def test_corpus_alone_uses_the_release_that_the_graph_shows(green):
     assert green.stale() == {"sample/b", "mixture"}
 
 
+@pytest.mark.slow
 def test_the_schedule_and_the_corpus_are_no_part_of_a_release(green):
     version, corpora = green.version("release"), []
     for corpus in ({}, {"shuffle": False}):

@@ -26,6 +26,7 @@ def warnings(result):
     return {check.check_name for check in result.get_asset_check_evaluations() if not check.passed}
 
 
+@pytest.mark.slow
 def test_after_a_refresh_the_old_pins_are_said_to_be_behind_and_nobody_is_sent_back(hub, pinned):
     assert not warnings(pinned.launch())
     first, commit = pinned.version("release"), hub.publish("o/b", {"d.json.gz": packed(records("c"))})

@@ -67,6 +67,7 @@ def test_mlflow_has_the_releases_figures_files_and_links(ran):
     assert records[0].asset_materialization.metadata["MLflow run"].url.count(larger.info.run_id)
 
 
+@pytest.mark.slow
 def test_a_sweep_of_three_sizes_by_two_training_sizes_samples_twice_and_moves_no_link(ran):
     recipe, home, _ = ran
     links = [(home / "releases/small" / name).resolve() for name in ("current", "latest")]

@@ -20,6 +20,7 @@ def tokenizers(deployment):
 
 
 @pytest.mark.parametrize("fault", ["broken store", "server down"])
+@pytest.mark.slow
 def test_without_mlflow_there_is_a_release_and_a_warning_and_the_next_run_fills_it_in(new, monkeypatch, fault):
     with monkeypatch.context() as patch:
         if fault == "server down":
@@ -63,6 +64,7 @@ def test_results_of_stale_inputs_are_recorded_under_the_settings_that_made_them(
     assert [run.data.params["seed"] for run in mlflow_runs(green.home)[1]] == ["20261016"] * 3
 
 
+@pytest.mark.slow
 def test_names_tell_the_kinds_of_run_apart_and_each_run_has_its_datasets(new, monkeypatch):
     monkeypatch.setenv("MLFLOW_EXPERIMENT_NAME", "our team")
     new.launch()
@@ -94,6 +96,7 @@ def test_a_deleted_parent_comes_back_to_its_children(green):
     assert {runs[name].data.tags["mlflow.parentRunId"] for name in ("1000", "1200")} == {runs[None].info.run_id}
 
 
+@pytest.mark.slow
 def test_another_baseline_file_is_another_run(green):
     green.edit(baselines=["base.json"])
     for size in ("1000", "1200"):

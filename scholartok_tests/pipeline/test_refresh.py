@@ -64,6 +64,7 @@ def test_a_promotion_outdates_the_comparison_with_the_frozen_tokenizer(tmp_path)
     assert looser.drift is None
 
 
+@pytest.mark.slow
 def test_a_refresh_makes_a_release_to_promote_and_leaves_the_pins(hub, tmp_path, cli):
     recipe, home = hub_recipe(hub, tmp_path), tmp_path / "home"
     written, links = recipe.read_bytes(), home / "releases/small"
