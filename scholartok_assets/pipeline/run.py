@@ -19,15 +19,16 @@ def _publish(run: Run, release: Artifact[StoredRelease], graph: Artifacts) -> No
     folder, recipe, pins = release.content.folder, recipe_used(run.recipe, graph), graph.of(observe)
     if run.purpose == "run":
         adopt_first(folder)
-    if run.purpose != "experiment":
-        remember_sources(run.home, recipe, pins, refreshed=run.purpose == "refresh")
-    newer = newer_pins(run.home, recipe, {name: pin.revision for name, pin in pins.items()})
+    revisions = {name: pin.revision for name, pin in pins.items()}
+    newer = {} if run.purpose == "refresh" else newer_pins(run.home, recipe, revisions)
     compared = not newer and follow(folder.with_name("current")) != folder.resolve()
     release.value.record(drift=drift_from_current(run, graph) if compared else None, newer_pins=newer)
+    if run.purpose == "experiment":
+        return
+    remember_sources(run.home, recipe, pins, refreshed=run.purpose == "refresh")
     if run.purpose == "refresh":
         move_link("refreshed", folder)
-    # Old pins lead back to an old release, which is not the latest.
-    if run.purpose != "experiment" and not (newer and release.content.reused):
+    if not (newer and release.content.reused):  # old pins lead back to an old release, which is not the latest
         move_link("latest", folder)
 
 
