@@ -5,7 +5,7 @@ from typing import Any
 
 import dagster as dg
 
-from scholartok_assets.defs.names import Names
+from scholartok_assets.defs.names import Names, node_key
 from scholartok_assets.errors import InputError
 from scholartok_assets.graph import Artifact, Origin
 from scholartok_assets.home import Home
@@ -27,7 +27,7 @@ def _values(materialization: dg.AssetMaterialization) -> dict[str, Any]:
 def folders_made(home: Home, instance: dg.DagsterInstance, run_id: str) -> dict[str, Path]:
     """Where the results of a run are, by the keys of their nodes."""
     made = _made_by(instance, run_id).items()
-    return {"/".join(key.path[1:]): home.root / _values(one)[REFERENCE]["folder"] for key, one in made}
+    return {node_key(key): home.root / _values(one)[REFERENCE]["folder"] for key, one in made}
 
 
 class ArtifactIO(dg.IOManager):
@@ -53,7 +53,7 @@ class ArtifactIO(dg.IOManager):
         context.add_output_metadata(self.reference(obj))
 
     def load_input(self, context: dg.InputContext) -> Artifact[Any]:
-        return self.find("/".join(context.asset_key.path[1:]))
+        return self.find(node_key(context.asset_key))
 
     def find(self, key: str) -> Artifact[Any]:
         if key not in self._known:

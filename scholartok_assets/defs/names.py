@@ -13,8 +13,16 @@ from scholartok_assets.steps.corpus import corpus_graph
 from scholartok_assets.text import slugs
 
 
+def _prefix(recipe_id: str) -> str:
+    return slugs([recipe_id])[recipe_id]
+
+
 def asset_key(recipe_id: str, key: str) -> dg.AssetKey:
-    return dg.AssetKey([slugs([recipe_id])[recipe_id], *key.split("/")])
+    return dg.AssetKey([_prefix(recipe_id), *key.split("/")])
+
+
+def node_key(asset: dg.AssetKey) -> str:
+    return "/".join(asset.path[1:])
 
 
 @dataclass(frozen=True)
@@ -28,14 +36,14 @@ class Names:
 
     @cached_property
     def prefix(self) -> str:
-        return slugs([self.recipe.id])[self.recipe.id]
+        return _prefix(self.recipe.id)
 
     def of(self, word: str) -> str:
         """The name of a job, an op, a group or a resource."""
         return f"{self.prefix.replace('-', '_')}_{word}"
 
     def key(self, key: str) -> dg.AssetKey:
-        return dg.AssetKey([self.prefix, *key.split("/")])
+        return asset_key(self.recipe.id, key)
 
     def output(self, key: str) -> str:
         return self.key(key).to_python_identifier()

@@ -41,12 +41,16 @@ def run_config(names: Names, **config: Any) -> dict[str, Any]:
 
 def _requested(names: Names, home: Home, config: dict[str, Any]) -> Run:
     recipe = with_overrides(names.recipe, config["overrides"])
-    for name in sorted(config["revisions"].keys() - recipe.weights.keys()):
+    if unknown := config["revisions"].keys() - recipe.weights.keys():
+        name = min(unknown)
         known = get_close_matches(name, recipe.weights, 1) or recipe.weights
         raise InputError(f"revisions: the recipe has no source {name}. Did you mean {' or '.join(known)}?")
     # A refresh gives a local source that it cannot reach its last revision, to keep its sample.
-    for name in (name for name in config["revisions"] if not recipe.source(name).repo and not config["refresh"]):
-        raise InputError(f"revisions: {name} is not a Hub dataset, so it is always read as it is now. Leave it out.")
+    local = [name for name in config["revisions"] if not recipe.source(name).repo]
+    if local and not config["refresh"]:
+        raise InputError(
+            f"revisions: {local[0]} is not a Hub dataset, so it is always read as it is now. Leave it out."
+        )
     revisions = {name: str(revision) for name, revision in config["revisions"].items()}
     if config["overrides"]:
         return Run(recipe, home, "experiment", revisions, config["overrides"])

@@ -22,7 +22,9 @@ def _publish(run: Run, release: Artifact[StoredRelease], graph: Artifacts) -> No
     revisions = {name: pin.revision for name, pin in pins.items()}
     newer = {} if run.purpose == "refresh" else newer_pins(run.home, recipe, revisions)
     compared = not newer and follow(folder.with_name("current")) != folder.resolve()
-    release.value.record(drift=drift_from_current(run, graph) if compared else None, newer_pins=newer)
+    # Neither release ever changes, so a comparison of the two that the ledger has is still right.
+    drift = (release.value.drift or drift_from_current(run, graph)) if compared else None
+    release.value.record(drift=drift, newer_pins=newer)
     if run.purpose == "experiment":
         return
     remember_sources(run.home, recipe, pins, refreshed=run.purpose == "refresh")

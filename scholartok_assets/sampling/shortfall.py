@@ -63,5 +63,5 @@ def require_enough(name: str, sample: Sample, *, may_shrink: bool) -> None:
     if short and not may_shrink:
         lines = [line for split in short for line in _findings(name, split, found[split], quotas[split], sample)]
         raise InputError("\n".join([*lines, _ways_out(short, [sample])]))
-    for split in (split for split in short if not found[split]):
-        raise no_text(split, {name: sample})
+    if empty := [split for split in short if not found[split]]:
+        raise no_text(empty[0], {name: sample})

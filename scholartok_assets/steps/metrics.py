@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 from scholartok_assets.evaluation.heldout import Encoded, encode_held_out
 from scholartok_assets.evaluation.metrics import METRICS, Measures, measure
@@ -49,21 +50,28 @@ def measurement(folder: Path, context: int, tokenizer: Candidate | Baseline, val
     return Measured(measures=measures, is_baseline=size is None)
 
 
+def _node(
+    recipe: Recipe, key: str, description: str, tokenizer: Node[Any], validation: Node[Validation]
+) -> Node[Measured]:
+    return Node(
+        key,
+        measurement,
+        recipe.model.context,
+        {"tokenizer": tokenizer, "validation": validation},
+        group="metrics",
+        description=description,
+        tokenizer=tokenizer.tokenizer,
+    )
+
+
 def metric_nodes(
     recipe: Recipe, candidates: Mapping[str, Node[Candidate]], validation: Node[Validation]
 ) -> dict[str, dict[str, Node[Measured]]]:
     """By candidate, and then by metric."""
+    slugs = recipe.tokenizer_slugs
     return {
         name: {
-            metric: Node(
-                f"metric/{recipe.tokenizer_slugs[name]}/{metric}",
-                measurement,
-                recipe.model.context,
-                {"tokenizer": candidate, "validation": validation},
-                group="metrics",
-                description=words,
-                tokenizer=name,
-            )
+            metric: _node(recipe, f"metric/{slugs[name]}/{metric}", words, candidate, validation)
             for metric, words in METRICS.items()
         }
         for name, candidate in candidates.items()
@@ -73,18 +81,11 @@ def metric_nodes(
 def baseline_nodes(
     recipe: Recipe, files: Mapping[str, Node[Baseline]], validation: Node[Validation]
 ) -> dict[str, Node[Measured]]:
-    return {
-        name: Node(
-            f"baseline/{recipe.tokenizer_slugs[name]}",
-            measurement,
-            recipe.model.context,
-            {"tokenizer": file, "validation": validation},
-            group="metrics",
-            description=f"{markdown(recipe.baseline_names[name])}, measured and never selected.",
-            tokenizer=name,
-        )
-        for name, file in files.items()
-    }
+    nodes = {}
+    for name, written in recipe.baseline_names.items():
+        key, words = f"baseline/{recipe.tokenizer_slugs[name]}", f"{markdown(written)}, measured and never selected."
+        nodes[name] = _node(recipe, key, words, files[name], validation)
+    return nodes
 
 
 def with_checks(candidate: Node[Candidate], measured: Node[Measured]) -> Node[Candidate]:

@@ -55,6 +55,12 @@ def drift_from_current(run: Run, graph: Artifacts) -> Drift | None:
     return measure_drift(frozen, current.name, new.file, measured.encoded.tokens, held_out, decided.rule)
 
 
+def as_released(recipe: Recipe, graph: Artifacts) -> tuple[Recipe, dict[str, str]]:
+    """The portable recipe, pinned to the sources and baselines that the graph holds, and where its paths are."""
+    revisions = {name: pin.revision for name, pin in graph.of(observe).items()}
+    return portable(recipe, revisions, {name: baseline.pinned for name, baseline in graph.of(fetch_baseline).items()})
+
+
 def _findings(recipe: Recipe, graph: Artifacts, drift: Drift | None) -> Findings:
     mixed, measured, decided = graph.one(mixture), graph.of(measurement), graph.one(selection)
     synthetic = sum(mixed.sources[source.name].train.bytes for source in recipe.sources if source.synthetic)
@@ -85,11 +91,11 @@ def release(run: Run, _: object, graph: Artifacts) -> Content:
             )
     measured = {name: own.measures.checks for name, own in graph.of(measurement).items() if not own.is_baseline}
     require_passed({"mixture": mixed.checks} | measured)
-    pinned = {name: baseline.pinned for name, baseline in graph.of(fetch_baseline).items()}
-    resolved, origins = portable(recipe, {name: pin.revision for name, pin in pins.items()}, pinned)
+    resolved, origins = as_released(recipe, graph)
     findings = _findings(recipe, graph, drift_from_current(run, graph) if run.purpose == "refresh" else None)
     frozen = freeze(run.home, resolved, pins, mixed, graph.of(vocabulary), graph.one(selection), findings)
-    StoredRelease(frozen.folder).record(origins=origins, needs={made.content.folder.name for made in graph.values()})
+    stored, needs = StoredRelease(frozen.folder), {made.content.folder.name for made in graph.values()}
+    stored.record(origins=origins, needs=needs, drift=findings.drift or stored.ledger.drift)
     return frozen
 
 

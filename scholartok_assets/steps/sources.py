@@ -7,8 +7,8 @@ from scholartok_assets.sources.pin import Pin, pin
 from scholartok_assets.store import Content, Record, digest, load_result
 from scholartok_assets.text import markdown, slugs
 
-# Keys of a source that change neither which files it has nor how they are read.
-DESCRIPTIVE = ("weight_percent", "synthetic", "source_url")
+# Keys of a source that change neither which files it has nor how they are read, with their defaults.
+DESCRIPTIVE = {"weight_percent": None, "synthetic": False, "source_url": None}
 
 
 class _Observed(Record):
@@ -41,7 +41,7 @@ def source_nodes(recipe: Recipe) -> dict[str, Node[Pin]]:
         name: Node(
             f"source/{slug}",
             observe,
-            recipe.source(name).model_copy(update=dict.fromkeys(DESCRIPTIVE) | {"synthetic": False}),
+            recipe.source(name).model_copy(update=DESCRIPTIVE),
             group="sources",
             description=_describe(recipe.source(name)),
             source=name,

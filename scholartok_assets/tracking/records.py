@@ -13,17 +13,19 @@ from scholartok_assets.evaluation.intervals import Comparison
 from scholartok_assets.evaluation.selection import Selection
 from scholartok_assets.graph import Artifacts, Run
 from scholartok_assets.recipe.overrides import describe_overrides
-from scholartok_assets.recipe.portable import NOT_IN_A_RELEASE, portable
+from scholartok_assets.recipe.portable import NOT_IN_A_RELEASE
 from scholartok_assets.recipe.schema import Recipe, Source
+from scholartok_assets.release.checksums import read_manifest
 from scholartok_assets.release.ledger import StoredRelease
 from scholartok_assets.sources.pin import Pin
 from scholartok_assets.steps.baselines import baseline_file_nodes, fetch_baseline
 from scholartok_assets.steps.metrics import measurement
 from scholartok_assets.steps.mixture import mixture
 from scholartok_assets.steps.provenance import recipe_used
+from scholartok_assets.steps.release import as_released
 from scholartok_assets.steps.sources import observe
 from scholartok_assets.steps.vocabularies import vocabulary
-from scholartok_assets.store import digest, read_json
+from scholartok_assets.store import digest
 from scholartok_assets.text import markdown, slugs
 from scholartok_assets.tracking.entries import Dataset, Entry, RunEntry
 from scholartok_assets.tracking.tracker import Runs, Tracker
@@ -97,7 +99,7 @@ def _parent(graph: Artifacts, common: RunEntry) -> RunEntry:
         )
     if release:
         files = [str(path) for path in sorted(release.folder.iterdir()) if path.is_file()]
-        figures["synthetic_percent"] = read_json(release.folder / "manifest.json")["synthetic_percent"]
+        figures["synthetic_percent"] = read_manifest(release.folder)["synthetic_percent"]
         if drift := release.drift:
             figures["drift"], tags["drift"] = drift, drift.verdict
     curves = {f"tokens_by_{name}": [(point.at % 2**63, point.tokens) for point in line] for name, line in lines.items()}
@@ -143,9 +145,7 @@ def _entry(run: Run, graph: Artifacts) -> Entry:
     pins, selection, release = graph.of(observe), _value(graph, "selection"), _value(graph, "release")
     baselines = graph.of(fetch_baseline)
     used = recipe_used(run.recipe, Artifacts(made for key, made in graph.items() if key != "release"))
-    recipe, _ = portable(
-        used, {name: pin.revision for name, pin in pins.items()}, {name: own.pinned for name, own in baselines.items()}
-    )
+    recipe, _ = as_released(used, graph)
     apart = sorted(own.file.digest for own in baselines.values()) + (
         ["experiment"] if run.purpose == "experiment" else []
     )

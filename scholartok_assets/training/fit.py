@@ -12,7 +12,7 @@ from scholartok_assets.recipe.schema import Trainer
 from scholartok_assets.sampling.chunks import read_groups, read_texts
 from scholartok_assets.sources.tokenizer_files import TokenizerFile
 from scholartok_assets.store import Record, Summary, cores
-from scholartok_assets.training.bytelevel import BYTES, LOOSE, Digits, Merges, tokenizer_json
+from scholartok_assets.training.bytelevel import BYTES, LOOSE, Digits, tokenizer_json
 from scholartok_assets.training.reference import merges_of, train_reference
 
 log = logging.getLogger("scholartok")
@@ -55,7 +55,9 @@ class Candidate(Summary):
         return same_kind and self.merges[: len(other.merges)] == other.merges
 
 
-def _train_compiled(text: Path, sources: Iterable[str], digits: Digits, wanted: int, trainer: Trainer) -> Merges:
+def _train_compiled(
+    text: Path, sources: Iterable[str], digits: Digits, wanted: int, trainer: Trainer
+) -> list[list[int]]:
     # numba takes most of a second to load, which a run that reuses its fit is spared.
     import numpy as np
 
@@ -87,11 +89,11 @@ def fit_bpe(text: Path, sources: Iterable[str], settings: FitSettings) -> Fit:
     pattern = splitter if isinstance(splitter, str) else splitter.pattern
     if isinstance(splitter, Digits) and trainer.engine == "compiled":
         merges = _train_compiled(text, sources, splitter, wanted, trainer)
-        return Fit(pattern=pattern, engine="compiled", wanted=wanted, merges=list(map(list, merges)))
+        return Fit(pattern=pattern, engine="compiled", wanted=wanted, merges=merges)
     if trainer.engine == "compiled":
         log.info("The compiled trainer does not know the pattern %s, so tokenizers trains it", pattern)
     merges = merges_of(train_reference(read_texts(text), pattern, (), 256 + wanted, trainer))
-    return Fit(pattern=pattern, engine="tokenizers", wanted=wanted, merges=list(map(list, merges)))
+    return Fit(pattern=pattern, engine="tokenizers", wanted=wanted, merges=merges)
 
 
 def fit_superwords(text: Path, sources: Iterable[str], settings: SuperwordSettings) -> Fit:
@@ -99,7 +101,7 @@ def fit_superwords(text: Path, sources: Iterable[str], settings: SuperwordSettin
 
     first = fit_bpe(text, sources, settings.first_stage).merges
     second = second_stage(first, text, settings.specials, settings.merges - len(first), settings.first_stage.trainer)
-    return Fit(pattern=LOOSE, engine="compiled", wanted=settings.merges, merges=[*first, *map(list, second)])
+    return Fit(pattern=LOOSE, engine="compiled", wanted=settings.merges, merges=first + second)
 
 
 def cut_to_size(fit: Fit, size: int, specials: tuple[str, ...], folder: Path) -> Candidate:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from tokenizers import Tokenizer, trainers
 
 from scholartok_assets.recipe.schema import Trainer
-from scholartok_assets.training.bytelevel import ALPHABET, Merges, untrained
+from scholartok_assets.training.bytelevel import ALPHABET, untrained
 
 
 def train_reference(
@@ -25,10 +25,10 @@ def train_reference(
     return tokenizer
 
 
-def merges_of(tokenizer: Tokenizer) -> Merges:
+def merges_of(tokenizer: Tokenizer) -> list[list[int]]:
     symbols = {letter: index for index, letter in enumerate(ALPHABET)}
-    merges: list[tuple[int, int]] = []
+    merges: list[list[int]] = []
     for left, right in json.loads(tokenizer.to_str())["model"]["merges"]:
         symbols[left + right] = 256 + len(merges)
-        merges.append((symbols[left], symbols[right]))
+        merges.append([symbols[left], symbols[right]])
     return merges

@@ -27,7 +27,9 @@ def _texts(train: Path, specials: Sequence[str]) -> Iterator[list[str]]:
         ]
 
 
-def second_stage(first: Merges, train: Path, specials: Sequence[str], wanted: int, settings: Trainer) -> Merges:
+def second_stage(
+    first: Merges, train: Path, specials: Sequence[str], wanted: int, settings: Trainer
+) -> list[list[int]]:
     pieces = [token_bytes(token) for token in spellings(first)]
     content = tokenizer_json(first, LOOSE, (), len(pieces))
     tokens = with_encoder(
