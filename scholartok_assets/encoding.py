@@ -1,16 +1,20 @@
 """Text to ids: by `tokenizers`, or by `fastokens` for as long as it is seen to give the same ids."""
 
 import itertools
+import json
 import logging
 import random
+import re
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Set
+from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
 import fastokens
 import numpy as np
+import orjson
 from numpy.typing import NDArray
-from tokenizers import Tokenizer
+from tokenizers import Tokenizer, models
 
 from scholartok_assets.arrays import offsets_of
 from scholartok_assets.errors import InputError
@@ -20,6 +24,9 @@ T = TypeVar("T")
 
 PIECE = 1 << 18  # characters: `tokenizers` takes over 100 bytes of memory for each
 LONGEST_PIECE = 1 << 22  # of white space: its regex engine gives up on a run of 10 million spaces
+LONGEST_WORD = 32 << 20  # bytes, at 60 of memory each. Half for `tokenizers`, which takes 110, and in a huge text
+MOST_TOKENS = 80_000_000  # in one document
+_KINDS_MEET = re.compile(r"(?<=\S)(?=\s)|(?<=\s)(?=\S)|(?<=\w)(?=\W)|(?<=\W)(?=\w)")
 CHECKED_ONE_IN = 2048  # characters in stretches, and as many in documents: `tokenizers` is 100 times slower
 SHORTEST_SAMPLE = 128  # characters
 
@@ -62,12 +69,53 @@ class Tokens(NamedTuple):
         return cls(np.fromiter(itertools.chain.from_iterable(rows), np.uint32, offsets[-1]), offsets)
 
     @classmethod
+    def stacked(cls, rows: Sequence[NDArray[Any]]) -> "Tokens":
+        return cls(rows[0] if len(rows) == 1 else np.concatenate(rows), offsets_of(list(map(len, rows))))
+
+    @classmethod
     def joined(cls, parts: Sequence["Tokens"]) -> "Tokens":
         return cls(np.concatenate([p.ids for p in parts]), offsets_of(np.concatenate([p.lengths for p in parts])))
 
 
 class DisagreementError(Exception):
     """The fast encoder failed a sample. Nothing that it encoded may be kept."""
+
+
+def _specials(tokenizer: Tokenizer) -> dict[int, str]:
+    """A single character, such as a `!` that serves for padding, has to stay ordinary text."""
+    added = tokenizer.get_added_tokens_decoder().items()
+    return {number: token.content for number, token in added if token.special and len(token.content) > 1}
+
+
+def _is_unknown(tokenizer: Tokenizer, token: str) -> bool:
+    if isinstance(tokenizer.model, models.Unigram):  # it does not say which is its unknown token, but it shows it
+        return [token] == [tokenizer.id_to_token(piece.id) for piece in tokenizer.model.tokenize("\U0010fffd")]
+    return bool(token == getattr(tokenizer.model, "unk_token", None))
+
+
+def _spells(tokenizer: Tokenizer, token: str, number: int) -> bool:
+    if tokenizer.model.token_to_id(token) != number or token == getattr(tokenizer.model, "unk_token", None):
+        return False
+    with suppress(Exception):  # a model without an unknown token fails on other characters, with no narrower kind
+        return number in tokenizer.encode(f"{token} {token}", add_special_tokens=False).ids
+    return False
+
+
+def _without_pieces(content: str, tokens: Set[str]) -> models.Model:
+    """A Unigram model, for one, has its special tokens among its pieces. They get spellings that no text has."""
+    model = json.loads(content)["model"]
+
+    def hidden(piece: str) -> str:
+        return f"\U0010fffe{piece}\U0010fffe" if piece in tokens else piece
+
+    if isinstance(model["vocab"], list):
+        model["vocab"] = [[hidden(piece), score] for piece, score in model["vocab"]]
+    else:
+        model["vocab"] = {hidden(piece): number for piece, number in model["vocab"].items()}
+    if "merges" in model:
+        pairs = (pair.split(" ") if isinstance(pair, str) else pair for pair in model["merges"])
+        model["merges"] = [pair for pair in pairs if tokens.isdisjoint([*pair, "".join(pair)])]
+    return Tokenizer.from_str(json.dumps({"model": model})).model
 
 
 def load_tokenizer(content: str, label: str = "The tokenizer") -> Tokenizer:
@@ -83,46 +131,69 @@ def load_tokenizer(content: str, label: str = "The tokenizer") -> Tokenizer:
     tokenizer.encode_special_tokens = True
     if getattr(tokenizer.model, "dropout", None):
         tokenizer.model.dropout = None
+    if spelled := {token for number, token in _specials(tokenizer).items() if _spells(tokenizer, token, number)}:
+        tokenizer.model = _without_pieces(content, spelled)
     return tokenizer
+
+
+def reserved_ids(tokenizer: Tokenizer) -> list[int]:
+    """Those that no text gives."""
+    return [number for number, token in _specials(tokenizer).items() if not _is_unknown(tokenizer, token)]
 
 
 def encode_rows(tokenizer: Tokenizer, texts: Sequence[str]) -> list[list[int]]:
     return [encoding.ids for encoding in tokenizer.encode_batch_fast(list(texts), add_special_tokens=False)]
 
 
-def _pieces(tokenizer: Tokenizer, text: str) -> Iterator[str]:
+class OverLimitError(InputError):
+    def __init__(self, excess: str, excerpt: str) -> None:
+        super().__init__(f"a document has {excess}, which is the limit (at {excerpt!r}). Split it, or remove it.")
+
+
+def _cut_near(tokenizer: Tokenizer, text: str, near: int) -> int | None:
+    places = (place.start() for place in _KINDS_MEET.finditer(text, near, near + 4096))
+    for at in itertools.islice(places, 16):
+        left, right = text[at - 512 : at], text[at : at + 512]
+        whole, *halves = encode_rows(tokenizer, [left + right, left, right])
+        if whole == halves[0] + halves[1] and not left.isspace() and not right.isspace():
+            return at
+    return None
+
+
+def _pieces(tokenizer: Tokenizer, text: str, *, fast: bool = False) -> Iterator[str]:
     """A long text, cut only where the tokenizer is seen to cut it anyway, unless there is no such place."""
-    start = 0
+    start, held, limit = 0, 0, LONGEST_WORD // (1 if fast and len(text) <= 2 * LONGEST_WORD else 2)
     for near in range(PIECE, len(text), PIECE):
-        places = (at for at in range(near, min(near + 4096, len(text))) if text[at].isspace() != text[at - 1].isspace())
-        for at in itertools.islice(places, 8):
-            left, right = text[at - 512 : at], text[at : at + 512]
-            whole, *halves = encode_rows(tokenizer, [left + right, left, right])
-            if whole == halves[0] + halves[1] and not left.isspace() and not right.isspace():
-                yield text[start:at]
-                start = at
-                break
-        if near - start >= LONGEST_PIECE and text[near - LONGEST_PIECE + PIECE : near].isspace():
-            yield text[start:near]
-            start = near
+        at, held = _cut_near(tokenizer, text, near), held + len(text[max(start, near - PIECE) : near].encode())
+        if not (at or fast) and near - start >= LONGEST_PIECE and text[near - LONGEST_PIECE + PIECE : near].isspace():
+            at = near
+        if at:
+            yield text[start:at]
+            start, held = at, 0
+        elif held > limit:
+            raise OverLimitError(
+                f"a word, or a run of one kind of character, of over {limit >> 20} MiB", text[near : near + 20]
+            )
     yield text[start:]
 
 
 class Encoder:
     def __init__(self, content: str, *, fast: bool = True) -> None:
         self.reference = load_tokenizer(content)
-        self._fast = self._probed() if fast else None
+        self._fast = self._probed(content) if fast else None
 
     @property
     def is_fast(self) -> bool:
         return self._fast is not None
 
-    def _probed(self) -> fastokens.Tokenizer | None:
+    def _probed(self, content: str) -> fastokens.Tokenizer | None:
         added = [token.content for token in self.reference.get_added_tokens_decoder().values()]
         points = code_point_probe([*range(0x180), *range(0x180, 0x33500, 83)])
         probes = [*PROBES, points, *(f"{token}a{token} {token} \n" for token in added[:512])]
         try:
-            fast = fastokens.Tokenizer.from_json_str(self.reference.to_str())
+            # Not `to_str`, which lists every gap in the ids on standard output.
+            unused = dict.fromkeys(["post_processor", "padding", "truncation"])
+            fast = fastokens.Tokenizer.from_json_str(orjson.dumps(orjson.loads(content) | unused).decode())
             found = [row.tolist() for row in self._run(fast, probes).rows()]
         except (ValueError, RuntimeError):
             return None
@@ -133,24 +204,32 @@ class Encoder:
         ids, offsets = fast.encode_batch_flat(list(texts), add_special_tokens=False, split_special_tokens=True)
         return Tokens(np.frombuffer(ids, "<u4"), np.frombuffer(offsets, "<u8").astype(np.int64))
 
+    def _in_pieces(self, text: str, fast: fastokens.Tokenizer | None) -> NDArray[Any]:
+        ids, count = [], 0
+        for piece in _pieces(self.reference, text, fast=fast is not None):
+            ids.append((self._run(fast, [piece]) if fast else Tokens.of(encode_rows(self.reference, [piece]))).ids)
+            if (count := count + len(ids[-1])) > MOST_TOKENS:
+                raise OverLimitError(f"over {MOST_TOKENS:,} tokens", text[:20])
+        return np.concatenate(ids)
+
     def _slowly(self, texts: Sequence[str]) -> Tokens:
         short = iter(encode_rows(self.reference, [text for text in texts if len(text) <= PIECE]))
         rows = [
-            np.array(next(short), np.uint32)
-            if len(text) <= PIECE
-            else np.concatenate(
-                [Tokens.of(encode_rows(self.reference, [p])).ids for p in _pieces(self.reference, text)]
-            )
-            for text in texts
+            np.array(next(short), np.uint32) if len(text) <= PIECE else self._in_pieces(text, None) for text in texts
         ]
-        return Tokens(np.concatenate(rows), offsets_of(list(map(len, rows))))
+        return Tokens.stacked(rows)
+
+    def _quickly(self, fast: fastokens.Tokenizer, texts: Sequence[str]) -> Tokens:
+        if max(map(len, texts)) <= LONGEST_PIECE:
+            return self._run(fast, texts)
+        return Tokens.stacked([self._in_pieces(text, fast) for text in texts])
 
     def encode(self, texts: Sequence[str]) -> Tokens:
         """Raises DisagreementError if this batch's sample tells against the fast encoder."""
         if not self._fast:
             return self._slowly(texts)
         try:
-            tokens = self._run(self._fast, texts)
+            tokens = self._quickly(self._fast, texts)
         except (ValueError, RuntimeError):  # its regex engine has limits of its own
             return self._slowly(texts)
         text, found = self._sample(self._fast, texts, tokens)

@@ -15,8 +15,9 @@ from uuid import uuid4
 from scholartok_assets.errors import InputError
 from scholartok_assets.home import Home
 from scholartok_assets.recipe.schema import Recipe
+from scholartok_assets.records import Record, digest
 from scholartok_assets.sources.parallel import for_each_source
-from scholartok_assets.store import Content, Record, Store, digest, load_result
+from scholartok_assets.store import Content, Store, load_result
 
 T = TypeVar("T")
 R = TypeVar("R", bound=Record)

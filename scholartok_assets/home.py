@@ -1,13 +1,13 @@
 """The folder that holds everything a user's runs make."""
 
-import json
 import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from scholartok_assets.errors import InputError
+from scholartok_assets.disk import read_json
+from scholartok_assets.errors import InputError, refuse_url
 
 DEFAULT_PORTS = {"dagster": 3000, "mlflow": 5000, "reports": 3001}
 
@@ -18,7 +18,9 @@ class Home:
 
     @classmethod
     def find(cls, chosen: str | Path | None = None) -> "Home":
-        root = Path(chosen or os.environ.get("SCHOLARTOK_HOME") or "data").expanduser().resolve()
+        written = chosen or os.environ.get("SCHOLARTOK_HOME") or "data"
+        refuse_url(written, "Name a local folder with --home or SCHOLARTOK_HOME")
+        root = Path(written).expanduser().resolve()
         if root.exists() and not root.is_dir():
             raise InputError(f"The home {root} is a file. Name a folder with --home or SCHOLARTOK_HOME.")
         return cls(root)
@@ -72,7 +74,7 @@ class Home:
         return f"http://127.0.0.1:{self.port(service)}"
 
     def port(self, service: str) -> int:
-        saved: dict[str, int] = json.loads(self.ports.read_bytes()) if self.ports.exists() else {}
+        saved: dict[str, int] = read_json(self.ports) if self.ports.exists() else {}
         return (DEFAULT_PORTS | saved)[service]
 
     def releases(self, recipe_id: str) -> Path:

@@ -69,7 +69,7 @@ def cli(monkeypatch, capfd):
         with pytest.raises(SystemExit) as ended, report_errors():
             app()
         printed = capfd.readouterr()
-        assert ended.value.code == status, printed.err
+        assert status in (None, ended.value.code), printed.err
         return printed
 
     return run

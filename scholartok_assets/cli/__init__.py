@@ -12,7 +12,9 @@ from contextlib import contextmanager
 import typer
 
 from scholartok_assets.cli import check, compare, init, promote, prune, refresh, run, tokenize, ui, verify, worker
+from scholartok_assets.cli.common import ManyInputs
 from scholartok_assets.errors import explain
+from scholartok_assets.machine import adapt_to_limits
 from scholartok_assets.text import printable
 
 app = typer.Typer(
@@ -26,7 +28,7 @@ for command in (
     run.run, ui.ui, init.init, check.check, refresh.refresh, promote.promote, verify.verify,
     tokenize.tokenize, compare.compare, prune.prune, worker.worker,
 ):  # fmt: skip
-    app.command(cls=compare.ManyTexts if command is compare.compare else None)(command)
+    app.command(cls=ManyInputs if command in (compare.compare, verify.verify) else None)(command)
 
 
 class _Progress(logging.Handler):
@@ -56,4 +58,5 @@ def main() -> None:
     log.propagate = False
     atexit.register(gc.freeze)  # spares the interpreter a last collection of everything that Dagster loaded
     with report_errors():
+        adapt_to_limits()
         app(prog_name="scholartok")

@@ -46,15 +46,21 @@ def check(
         bool, typer.Option("--sources", help="Also read a few rows of each source, and any outside tokenizer.")
     ] = False,
     home: HomeOption = None,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="Also validate these settings of `run --set`."),
+    ] = None,
 ) -> None:
     """Validate a recipe, and print its plan and its rule as understood. Writes nothing."""
     from scholartok_assets.recipe.known import read_options
     from scholartok_assets.recipe.load import load_recipe
+    from scholartok_assets.recipe.overrides import checked_variants
     from scholartok_assets.sampling.quotas import quotas
-    from scholartok_assets.training.bytelevel import check_patterns
+    from scholartok_assets.training.bytelevel import check_spellings
 
     loaded = load_recipe(recipe)
-    check_patterns(loaded)
+    variants = checked_variants(loaded, settings or [])
+    check_spellings(loaded)
     training, held_out = (
         quotas(total, loaded.weights) for total in (loaded.training_utf8_bytes, loaded.validation_utf8_bytes)
     )
@@ -79,6 +85,8 @@ def check(
     table(("Source", "From", "Text", "Parent", "Weight", "Training bytes", "Held-out bytes"), rows, left=4)
     say(f"Candidates: {', '.join(loaded.candidates)}. Competing: {', '.join(loaded.contenders)}.")
     say(f"Rule: {loaded.selection}")
+    if settings:
+        say(f"Variants: {len(variants)}, all valid.")
     if loaded.corpus:
         budget = (
             f"{loaded.corpus.token_budget:,} training tokens" if loaded.corpus.token_budget else "every source whole"

@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from scholartok_assets.errors import InputError
 from scholartok_assets.text import printable
@@ -15,6 +16,22 @@ RecipeArgument = Annotated[str, typer.Argument(help="A JSON, YAML or TOML file, 
 HomeOption = Annotated[Path | None, typer.Option(help="Where results are kept. Default: SCHOLARTOK_HOME, else ./data.")]
 TextField = Annotated[str | None, typer.Option(help="The field that holds the text, if not `text` or `content`.")]
 TextTemplate = Annotated[str | None, typer.Option(help="Text made of fields, like '{input}\\n\\n{output}'.")]
+EncodingOption = Annotated[str | None, typer.Option(help="The files' encoding, if not UTF-8.")]
+QuotingOption = Annotated[str | None, typer.Option(help="For CSV and TSV: standard, none or backslash.")]
+ConfigOption = Annotated[str | None, typer.Option(help="The config of a dataset with a card. Default: its default.")]
+SplitOption = Annotated[str | None, typer.Option(help="The split to read. Default: train, if a card names splits.")]
+MaxBadRows = Annotated[int, typer.Option(min=0, help="Rows that cannot be parsed to allow, and count, in each file.")]
+
+
+class ManyInputs(TyperCommand):
+    """Lets one --text or --inputs take every argument up to the next option, as a shell's glob gives them."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        spread: list[str] = []
+        for argument in args:
+            more = not argument.startswith("-") and spread[-2:-1] in (["--text"], ["--inputs"])
+            spread += [spread[-2], argument] if more else [argument]
+        return super().parse_args(ctx, spread)
 
 
 @contextmanager
@@ -23,7 +40,8 @@ def told_as_options() -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        keys = "text_field|text_template|parent_field|max_bad_rows|encoding|pack|rows_per_chunk|dtype|add_bos|add_eos"
+        keys = "text_field|text_template|parent_field|max_bad_rows|encoding|quoting|config|split"
+        keys += "|pack|rows_per_chunk|dtype|add_bos|add_eos"
         told = re.sub(
             f"`({keys})(?::( [^`]+))?`", lambda key: f"--{key[1].replace('_', '-')}{key[2] or ''}", str(error)
         )

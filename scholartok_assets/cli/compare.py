@@ -1,25 +1,24 @@
 import json
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
-from typer.core import TyperCommand
 
-from scholartok_assets.cli.common import HomeOption, TextField, TextTemplate, say, table, told_as_options
-from scholartok_assets.errors import InputError
+from scholartok_assets.cli.common import (
+    ConfigOption,
+    EncodingOption,
+    HomeOption,
+    QuotingOption,
+    SplitOption,
+    TextField,
+    TextTemplate,
+    say,
+    table,
+    told_as_options,
+)
+from scholartok_assets.errors import InputError, refuse_url
 from scholartok_assets.home import Home
-
-
-class ManyTexts(TyperCommand):
-    """Lets one --text take every argument up to the next option, as a shell's glob gives them."""
-
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        spread: list[str] = []
-        for argument in args:
-            more = not argument.startswith("-") and spread[-2:-1] == ["--text"]
-            spread += ["--text", argument] if more else [argument]
-        return super().parse_args(ctx, spread)
 
 
 @told_as_options()
@@ -38,7 +37,10 @@ def compare(
     passages: Annotated[bool, typer.Option(help="Show short passages in the report.")] = True,
     text_field: TextField = None,
     text_template: TextTemplate = None,
-    encoding: Annotated[str | None, typer.Option(help="The files' encoding, if not UTF-8.")] = None,
+    encoding: EncodingOption = None,
+    quoting: QuotingOption = None,
+    config: ConfigOption = None,
+    split: SplitOption = None,
     home: HomeOption = None,
 ) -> None:
     """Measure any tokenizers on any text, against the first."""
@@ -47,10 +49,11 @@ def compare(
     from scholartok_assets.pipeline.compare import compare as compare_on
     from scholartok_assets.recipe.tokenizer_names import short_names
     from scholartok_assets.recipe.values import byte_count
+    from scholartok_assets.records import digest
     from scholartok_assets.report.page import render
     from scholartok_assets.sources.tokenizer_files import find_tokenizer
-    from scholartok_assets.store import digest
 
+    refuse_url(report, "Give --report a local file")
     try:
         limit = max(byte_count(max_bytes), 1)
     except ValueError as error:
@@ -59,7 +62,16 @@ def compare(
         name: find_tokenizer(written, Path(written).expanduser())
         for name, written in short_names(tokenizers, set()).items()
     }
-    pins = pin_all(sources_from(text, text_field=text_field, text_template=text_template, encoding=encoding), None)
+    sources = sources_from(
+        text,
+        text_field=text_field,
+        text_template=text_template,
+        encoding=encoding,
+        quoting=quoting,
+        config=config,
+        split=split,
+    )
+    pins = pin_all(sources, None)
     findings = compare_on(files, pins, limit, with_passages=passages)
     measures = findings.evaluation.candidates
     if report or not as_json:

@@ -24,7 +24,7 @@ def show_corpus(folder: Path, manifest: CorpusManifest) -> None:
     for name, count in manifest.leftover_tokens.items():
         say(f"Left after the last row of {name}: {count:,} tokens")
     for vocabulary in manifest.tokenizers:
-        ending = "no EOS" if vocabulary.eos is None else f"EOS is {vocabulary.eos}"
+        ending = "no EOS" if vocabulary.eos is None else f"EOS is {vocabulary.eos} ({vocabulary.roles['eos']})"
         say(
             f"Tokenizer {vocabulary.name}: {vocabulary.size:,} entries, {ending}, "
             f"encoded by {manifest.encoders[vocabulary.name]}"

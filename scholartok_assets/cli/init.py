@@ -4,7 +4,15 @@ from typing import Annotated
 
 import typer
 
-from scholartok_assets.cli.common import TextField, TextTemplate, told_as_options
+from scholartok_assets.cli.common import (
+    ConfigOption,
+    EncodingOption,
+    QuotingOption,
+    SplitOption,
+    TextField,
+    TextTemplate,
+    told_as_options,
+)
 from scholartok_assets.errors import ScholartokError
 
 
@@ -17,19 +25,26 @@ def init(
     text_field: TextField = None,
     text_template: TextTemplate = None,
     parent_field: Annotated[str | None, typer.Option(help="The field whose value must not straddle splits.")] = None,
-    encoding: Annotated[str | None, typer.Option(help="The files' encoding, if not UTF-8.")] = None,
+    encoding: EncodingOption = None,
+    quoting: QuotingOption = None,
+    config: ConfigOption = None,
+    split: SplitOption = None,
 ) -> None:
     """Print a starter recipe for these sources, with sizes and weights that their data can fill."""
     from scholartok_assets.cli.inputs import pin_all, sources_from
     from scholartok_assets.pipeline.starter import starter_recipe
 
-    fields = {
-        "text_field": text_field,
-        "text_template": text_template,
-        "parent_field": parent_field,
-        "encoding": encoding,
-    }
-    sources = sources_from(inputs, bare_repos=True, **fields)
+    sources = sources_from(
+        inputs,
+        bare_repos=True,
+        text_field=text_field,
+        text_template=text_template,
+        parent_field=parent_field,
+        encoding=encoding,
+        quoting=quoting,
+        config=config,
+        split=split,
+    )
     try:
         pins = pin_all(sources, None)
     except ScholartokError as error:

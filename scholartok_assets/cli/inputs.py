@@ -1,12 +1,13 @@
 """Files, folders and Hub datasets named on the command line, as sources."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from scholartok_assets.errors import InputError
+from scholartok_assets.errors import InputError, refuse_url
 from scholartok_assets.recipe.load import validate
 from scholartok_assets.recipe.patterns import is_glob
 from scholartok_assets.recipe.schema import Source
@@ -29,6 +30,7 @@ def _place(written: str, *, bare_repos: bool) -> dict[str, Any]:
         }
     if written.startswith("hf://"):
         raise InputError(f"{written} is not a dataset's address. Write hf://datasets/OWNER/NAME[@REVISION][/FILES].")
+    refuse_url(written, "Download the files, or for a Hub dataset write hf://datasets/OWNER/NAME")
     pattern = None
     if not path.exists() and (is_glob(written) or "{" in written):
         folder = next(parent for parent in path.parents if parent.is_dir())
@@ -52,3 +54,11 @@ def sources_from(inputs: Sequence[str], *, bare_repos: bool = False, **settings:
 
 def pin_all(sources: Sequence[Source], store: Store | None) -> dict[str, Pin]:
     return {source.name: pin(source, store) for source in sources}
+
+
+def outside(corpus: Path, pins: Mapping[str, Pin]) -> dict[str, Pin]:
+    """A pattern like **/*.parquet also finds the corpus's own files."""
+    return {
+        name: replace(own, files=tuple(file for file in own.files if not Path(file.location).is_relative_to(corpus)))
+        for name, own in pins.items()
+    }

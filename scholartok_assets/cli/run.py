@@ -29,12 +29,10 @@ def run(
 ) -> None:
     """Sample, train, measure, select and freeze; then tokenize the corpus, if the recipe has one."""
     from scholartok_assets.recipe.load import load_recipe
-    from scholartok_assets.recipe.overrides import grid, with_overrides
+    from scholartok_assets.recipe.overrides import checked_variants
 
     place, loaded = Home.find(home), load_recipe(recipe)
-    variants = grid(settings or [])
-    for overrides in variants:
-        with_overrides(loaded, overrides)  # every mistake is found before anything runs
+    variants = checked_variants(loaded, settings or [])
     if promote and len(variants) > 1:
         raise InputError(
             "--promote needs one result, and this sweep makes several. Use `scholartok promote` afterwards."
@@ -52,7 +50,7 @@ def run(
         from scholartok_assets.cli.promote import adopt
         from scholartok_assets.cli.summary import show_outcome
         from scholartok_assets.cli.sweep import sweep
-        from scholartok_assets.corpus.run import read_corpus
+        from scholartok_assets.corpus.manifest import read_corpus
         from scholartok_assets.defs.launch import launch, launch_on_cluster
 
         if len(variants) > 1:

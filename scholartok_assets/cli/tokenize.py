@@ -1,19 +1,19 @@
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from scholartok_assets.cli.common import TextField, TextTemplate, told_as_options
-from scholartok_assets.errors import InputError, ScholartokError
-
-if TYPE_CHECKING:
-    from scholartok_assets.sources.pin import Pin
-
-
-def _outside(out: Path, pin: "Pin") -> "Pin":
-    """On a resume, a pattern like **/*.parquet also finds the corpus's own files."""
-    return replace(pin, files=tuple(file for file in pin.files if not Path(file.location).is_relative_to(out)))
+from scholartok_assets.cli.common import (
+    ConfigOption,
+    EncodingOption,
+    MaxBadRows,
+    QuotingOption,
+    SplitOption,
+    TextField,
+    TextTemplate,
+    told_as_options,
+)
+from scholartok_assets.errors import InputError, ScholartokError, refuse_url
 
 
 @told_as_options()
@@ -43,23 +43,27 @@ def tokenize(
     shard_tokens: Annotated[str | None, typer.Option(help="Tokens in each output file. Default: 50M.")] = None,
     text_field: TextField = None,
     text_template: TextTemplate = None,
-    encoding: Annotated[str | None, typer.Option(help="The files' encoding, if not UTF-8.")] = None,
-    max_bad_rows: Annotated[
-        int, typer.Option(min=0, help="Rows that cannot be parsed to allow, and count, in each file.")
-    ] = 0,
+    encoding: EncodingOption = None,
+    quoting: QuotingOption = None,
+    config: ConfigOption = None,
+    split: SplitOption = None,
+    max_bad_rows: MaxBadRows = 0,
     workers: Annotated[int | None, typer.Option(min=1, help="Default: one for each core.")] = None,
 ) -> None:
     """Tokenize files with any tokenizer. After a kill, the same command goes on where it stopped."""
     from scholartok_assets.cli.corpus_summary import show_corpus
-    from scholartok_assets.cli.inputs import pin_all, sources_from
+    from scholartok_assets.cli.inputs import outside, pin_all, sources_from
+    from scholartok_assets.corpus.manifest import read_corpus, write_statistics
     from scholartok_assets.corpus.plan import Plan, describe_vocabulary, input_files
     from scholartok_assets.corpus.run import begin, finish, require_usable
     from scholartok_assets.corpus.scratch import Scratch
     from scholartok_assets.corpus.workers import limit_threads
+    from scholartok_assets.disk import locked
+    from scholartok_assets.machine import cores
     from scholartok_assets.recipe.load import validate_corpus
     from scholartok_assets.recipe.tokenizer_names import short_names
-    from scholartok_assets.sources.tokenizer_files import find_tokenizer
-    from scholartok_assets.store import Store, cores, locked
+    from scholartok_assets.sources.pretrained import find_pretrained
+    from scholartok_assets.store import Store
     from scholartok_assets.text import slugs
 
     workers = workers or cores()
@@ -74,16 +78,24 @@ def tokenize(
     }
     corpus = validate_corpus({"outputs": output, "shard_tokens": shard_tokens})
     sources = sources_from(
-        inputs, text_field=text_field, text_template=text_template, encoding=encoding, max_bad_rows=max_bad_rows
+        inputs,
+        text_field=text_field,
+        text_template=text_template,
+        encoding=encoding,
+        quoting=quoting,
+        config=config,
+        split=split,
+        max_bad_rows=max_bad_rows,
     )
+    refuse_url(out, "Give --out a local folder, and upload it afterwards")
     out = out.resolve()
     if any(source.path and not source.files and out.is_relative_to(Path(source.path).resolve()) for source in sources):
         raise InputError(f"{out} is inside an input, so its shards would be read as text. Choose an --out elsewhere.")
     require_usable(out)
     named = short_names(tokenizer, set()) if len(tokenizer) > 1 else {"default": tokenizer[0]}
-    files = {slug: find_tokenizer(named[name], Path(named[name]).expanduser()) for name, slug in slugs(named).items()}
+    files = {slug: find_pretrained(named[name], Path(named[name]).expanduser()) for name, slug in slugs(named).items()}
     pins = pin_all(sources, Store(Scratch(out).root / "store"))
-    if not (subsets := input_files({name: _outside(out, pin) for name, pin in pins.items()})):
+    if not (subsets := input_files(outside(out, pins))):
         raise InputError(f"Every input file is inside {out}. Choose an --out elsewhere.")
     plan = Plan(
         title=", ".join(source.name for source in sources[:3]) + (" and more" if len(sources) > 3 else ""),
@@ -96,6 +108,8 @@ def tokenize(
     try:
         with locked(Scratch(out).lock, wait=False):
             begin(out, plan, files)
+            if Scratch(out).finished:
+                write_statistics(out, read_corpus(out))
             show_corpus(out, finish(out, workers))
     except BlockingIOError:
         raise ScholartokError(f"Another run is writing to {out}. Wait for it, or choose another --out.") from None

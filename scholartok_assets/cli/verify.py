@@ -1,11 +1,50 @@
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from scholartok_assets.cli.common import HomeOption, say
+from scholartok_assets.cli.common import (
+    ConfigOption,
+    EncodingOption,
+    HomeOption,
+    MaxBadRows,
+    QuotingOption,
+    SplitOption,
+    TextField,
+    TextTemplate,
+    say,
+    told_as_options,
+)
 from scholartok_assets.errors import InputError
 from scholartok_assets.home import Home
+
+if TYPE_CHECKING:
+    from scholartok_assets.sources.pin import Pin
+
+
+def _verify_corpus(path: Path, pins: "dict[str, Pin]", sample: int, seed: int, *, parents: bool) -> None:
+    from scholartok_assets.corpus.plan import input_files
+    from scholartok_assets.corpus.spot_check import compare_with_sources
+    from scholartok_assets.corpus.verify import verify_corpus
+
+    manifest, draws = verify_corpus(path, sample=sample if pins else 0, seed=seed)
+    say(f"{path}: all {len(manifest.files):,} files match the manifest, and so do their counts, offsets and ids.")
+    if pins:
+        compared = compare_with_sources(manifest, draws, input_files(pins), parents=parents)
+        say(f"All {compared:,} sampled documents decode to documents of the inputs.")
+
+
+def _verify_release(path: Path, home: Path | None, *, retrain: bool) -> None:
+    from scholartok_assets.release import verify as releases
+
+    manifest = releases.verify_release(path)
+    say(
+        f"{path}: all {len(manifest.files)} files match the manifest of {manifest.id} {manifest.version}, "
+        "and so do its golden ids."
+    )
+    if retrain:
+        for line in releases.retrain(path, manifest, [path.resolve().parent.parent.parent, Home.find(home).root]):
+            say(line)
 
 
 def verify(
@@ -14,23 +53,53 @@ def verify(
         bool, typer.Option("--retrain", help="Also refit each candidate with `tokenizers` and compare bytes.")
     ] = False,
     home: HomeOption = None,
+    inputs: Annotated[
+        list[str] | None,
+        typer.Option(metavar="INPUT...", help="Also decode a sample of a corpus, and compare it with these inputs."),
+    ] = None,
+    recipe: Annotated[str | None, typer.Option(help="Like --inputs, with the sources of this recipe.")] = None,
+    sample: Annotated[int, typer.Option(min=1, help="Documents to decode from each output.")] = 1000,
+    seed: Annotated[int, typer.Option(min=0, help="Chooses those documents.")] = 0,
+    text_field: TextField = None,
+    text_template: TextTemplate = None,
+    encoding: EncodingOption = None,
+    quoting: QuotingOption = None,
+    config: ConfigOption = None,
+    split: SplitOption = None,
+    max_bad_rows: MaxBadRows = 0,
 ) -> None:
-    """Check a release or a corpus against its manifest."""
-    from scholartok_assets.corpus.run import verify_corpus
-    from scholartok_assets.release import verify as releases
+    """Check a release or a corpus against its manifest, and read a corpus by the rules of its formats."""
+    from scholartok_assets.cli.inputs import outside, pin_all, sources_from
+    from scholartok_assets.recipe.load import load_recipe
     from scholartok_assets.release.checksums import read_manifest
+    from scholartok_assets.sources.pin import pin
 
-    if "settings_key" in read_manifest(path):
-        if retrain:
-            raise InputError(f"{path} is a corpus, which has nothing to retrain. Leave out --retrain.")
-        say(f"{path}: all {len(verify_corpus(path).files):,} files match the manifest.")
-        return
-    manifest = releases.verify_release(path)
-    say(
-        f"{path}: all {len(manifest.files)} files match the manifest of {manifest.id} {manifest.version}, "
-        "and so do its golden ids."
-    )
-    for line in (
-        releases.retrain(path, manifest, [path.resolve().parent.parent.parent, Home.find(home).root]) if retrain else ()
-    ):
-        say(line)
+    if "settings_key" not in read_manifest(path):
+        if inputs or recipe:
+            raise InputError(f"{path} is a release, which holds no documents. Leave out --inputs and --recipe.")
+        _verify_release(path, home, retrain=retrain)
+    elif retrain:
+        raise InputError(f"{path} is a corpus, which has nothing to retrain. Leave out --retrain.")
+    elif recipe and inputs:
+        raise InputError("Give --inputs or --recipe, whichever the corpus was made from, and not both.")
+    elif recipe:
+        loaded = load_recipe(recipe)
+        pins = {source.name: pin(source, None, loaded.locate) for source in loaded.sources}
+        _verify_corpus(path, pins, sample, seed, parents=True)
+    else:
+        with told_as_options():
+            sources = (
+                sources_from(
+                    inputs,
+                    text_field=text_field,
+                    text_template=text_template,
+                    encoding=encoding,
+                    quoting=quoting,
+                    config=config,
+                    split=split,
+                    max_bad_rows=max_bad_rows,
+                )
+                if inputs
+                else []
+            )
+            _verify_corpus(path, outside(path.resolve(), pin_all(sources, None)), sample, seed, parents=False)

@@ -16,7 +16,7 @@ def worker(
         raise InputError("Set SCHOLARTOK_BROKER to the cluster's Redis, like redis://HOST:6379/0.")
     from scholartok_assets.corpus.workers import limit_threads
     from scholartok_assets.defs.cluster import run_worker
-    from scholartok_assets.store import cores
+    from scholartok_assets.machine import cores
 
     limit_threads(1)
     run_worker(concurrency or cores())

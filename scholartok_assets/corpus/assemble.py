@@ -1,29 +1,47 @@
-"""Phase two: write every shard that has no receipt yet, and delete each part when no such shard needs it."""
+"""Phase two: write every shard that has no sound receipt, and delete each part when no such shard needs it."""
 
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
 
-from scholartok_assets.corpus.layout import Table, part_path, streams
+from scholartok_assets.corpus.layout import TOKENS, WINDOW_TOKENS, Layout, streams
 from scholartok_assets.corpus.progress import Meter, in_tokens
 from scholartok_assets.corpus.scratch import Scratch, total_drops
 from scholartok_assets.corpus.shards import Shard, cut_shards
 from scholartok_assets.corpus.writers import WRITERS
 from scholartok_assets.corpus.writers.folder import Folder
 from scholartok_assets.errors import InputError
-from scholartok_assets.store import digest, read_json, write_json
+from scholartok_assets.records import digest
+from scholartok_assets.seals import reusable, write_seal
 from scholartok_assets.text import named_counts
 
 
+class Due(NamedTuple):
+    """A shard that is still to be written."""
+
+    folder: str
+    shard: Shard
+    receipt: Path
+
+
 @dataclass(frozen=True)
-class Assembled:
-    shards: dict[str, list[Shard]]  # by output folder
-    leftover_tokens: dict[str, int]  # by packed output, vocabulary and split
-    checksums: dict[str, str]
+class Assembly:
+    layout: Layout
+    shards: dict[str, list[Shard]] = field(default_factory=dict)  # by output folder
+    leftover_tokens: dict[str, int] = field(default_factory=dict)  # by packed output, vocabulary and split
+    checksums: dict[str, str] = field(default_factory=dict)  # of what is written
+    due: list[Due] = field(default_factory=list)
+
+    @property
+    def needs(self) -> Counter[tuple[int, int]]:
+        """How many of the shards that are due draw on each part."""
+        return Counter(part for due in self.due for part in due.shard.parts)
 
 
-def _cut(scratch: Scratch, table: Table) -> Assembled:
-    plan, splits, cut = scratch.plan, streams(scratch, table), Assembled({}, {}, {})
+def _cut(scratch: Scratch, layout: Layout) -> Assembly:
+    plan, splits, cut = scratch.plan, streams(scratch, layout.table), Assembly(layout)
     for name, output in plan.outputs.items():
         cut.shards[name] = []
         for vocabulary in plan.vocabularies:
@@ -43,42 +61,46 @@ def _cut(scratch: Scratch, table: Table) -> Assembled:
     return cut
 
 
-def assemble(scratch: Scratch, table: Table, workers: int) -> Assembled:
-    assembled = _cut(scratch, table)
+def survey(scratch: Scratch, layout: Layout, workers: int) -> Assembly:
+    """The shards, and which of them are due. A receipt holds for one layout, and so for the very same parts."""
+    assembly, tasks = _cut(scratch, layout), list[Due]()
+    for name, shards in assembly.shards.items():
+        if reopen := WRITERS[shards[0].output.format].reopen:
+            reopen(shards, Folder(scratch, name))
+        for shard in shards:
+            key = digest(layout.key, name, shard.vocabulary.name, shard.split, shard.number)
+            tasks.append(Due(name, shard, scratch.root / f"receipt-{key[:20]}"))
     # By their place in the stream, so that all outputs move through the parts together.
-    tasks = sorted(
-        ((name, shard) for name, shards in assembled.shards.items() for shard in shards),
-        key=lambda task: task[1].windows.start / len(task[1].stream.bounds),
-    )
-    needed = Counter(part for _, shard in tasks for part in shard.stream.parts(shard.windows))
-    meter = Meter("Writing", sum(len(shard.tokens) for _, shard in tasks), in_tokens)
-
-    def write(task: tuple[str, Shard]) -> tuple[dict[str, str], bool]:
-        name, shard = task
-        receipt = scratch.root / f"receipt-{digest(name, shard.vocabulary, shard.split, shard.number)[:20]}"
-        if receipt.exists():
-            written = read_json(receipt)
-            if not (missing := [file for file in written if not (scratch.out / file).exists()]):
-                return written, False
-            if not all(part_path(scratch, *part).exists() for part in shard.stream.parts(shard.windows)):
-                raise InputError(
-                    f"{scratch.out / missing[0]} was finished, and is no longer there. "
-                    f"Put it back, or delete {scratch.out} and start again."
-                )
-        folder = Folder(scratch, name)
-        WRITERS[shard.output.format].write(shard, folder)
-        write_json(receipt, folder.checksums)
-        return folder.checksums, True
-
+    tasks.sort(key=lambda task: task.shard.windows.start / len(task.shard.stream.bounds))
     with ThreadPoolExecutor(workers) as pool:
-        for (_, shard), (checksums, fresh) in zip(tasks, pool.map(write, tasks), strict=True):
-            assembled.checksums.update(checksums)
-            meter.add(len(shard.tokens), len(shard.tokens), fresh=fresh)
-            for part in shard.stream.parts(shard.windows):
-                needed[part] -= 1
-                if not needed[part]:
-                    part_path(scratch, *part).unlink(missing_ok=True)
-    for name, shards in assembled.shards.items():
+        for task, receipt in zip(tasks, pool.map(reusable, (task.receipt for task in tasks)), strict=True):
+            if receipt:
+                assembly.checksums.update(receipt.record)
+            else:
+                assembly.due.append(task)
+    return assembly
+
+
+def assemble(scratch: Scratch, assembly: Assembly, workers: int) -> None:
+    needs, total = assembly.needs, sum(len(shard.tokens) for own in assembly.shards.values() for shard in own)
+    meter = Meter("Writing", total, in_tokens)
+    meter.add(total - sum(len(due.shard.tokens) for due in assembly.due), 0, fresh=False)
+
+    def write(due: Due) -> dict[str, str]:
+        folder = Folder(scratch, due.folder)
+        WRITERS[due.shard.output.format].write(due.shard, folder)
+        write_seal(due.receipt, folder.checksums, folder.written, durable=True)
+        return folder.checksums
+
+    # A huge document is held whole, and one at a time is what memory allows.
+    with ThreadPoolExecutor(1 if assembly.layout.table[:, TOKENS:].max() > 2 * WINDOW_TOKENS else workers) as pool:
+        for due, checksums in zip(assembly.due, pool.map(write, assembly.due), strict=True):
+            assembly.checksums.update(checksums)
+            meter.add(len(due.shard.tokens), len(due.shard.tokens))
+            for part in due.shard.parts:
+                needs[part] -= 1
+                if not needs[part]:
+                    scratch.part_path(*part).unlink(missing_ok=True)
+    for name, shards in assembly.shards.items():
         if finish := WRITERS[shards[0].output.format].finish:
-            finish(shards, Folder(scratch, name, assembled.checksums))
-    return assembled
+            finish(shards, Folder(scratch, name, assembly.checksums))

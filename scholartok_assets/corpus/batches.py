@@ -3,8 +3,7 @@
 import io
 import itertools
 from collections import Counter
-from collections.abc import Generator, Iterator
-from contextlib import closing
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from scholartok_assets.corpus.plan import InputFile
@@ -19,25 +18,33 @@ class TextBatch(NamedTuple):
     input_bytes: int  # read so far
 
 
-def _take(items: Iterator[Document | Drop], characters: int) -> tuple[list[Document], Counter[str]]:
-    documents, drops = list[Document](), Counter[str]()
-    for item in items:
-        if isinstance(item, Drop):
-            drops[item] += 1
-            continue
-        documents.append(item)
-        characters -= len(item.text) + ROW_CHARACTERS
-        if characters <= 0:
-            break
-    return documents, drops
+class BatchReader:
+    """One pass over the file, which can skip the rows of parts that are already made."""
 
+    def __init__(self, input_file: InputFile, characters: int, *, parents: bool) -> None:
+        self._size, self._characters, self._row = input_file.file.size, characters, 0
+        self._opened: list[io.RawIOBase] = []
+        self._items = read_documents(input_file.file, input_file.reading, parents=parents, on_open=self._opened.append)
 
-def read_batches(input_file: InputFile, characters: int, *, first_row: int, parents: bool) -> Generator[TextBatch]:
-    opened: list[io.RawIOBase] = []
-    with closing(read_documents(input_file.file, input_file.reading, parents=parents, on_open=opened.append)) as items:
-        rest = itertools.islice(items, first_row, None)
-        while True:
-            documents, drops = _take(rest, characters)
-            yield TextBatch(documents, drops, input_file.file.size if opened[0].closed else opened[0].tell())
-            if not documents:
-                return
+    def close(self) -> None:
+        self._items.close()
+
+    def _take(self, first_row: int) -> TextBatch:
+        documents, drops, room = list[Document](), Counter[str](), self._characters
+        for item in itertools.islice(self._items, first_row - self._row, None):
+            if isinstance(item, Drop):
+                drops[item] += 1
+                continue
+            documents.append(item)
+            room -= len(item.text) + ROW_CHARACTERS
+            if room <= 0:
+                break
+        self._row, raw = first_row + len(documents) + drops.total(), self._opened[0]
+        return TextBatch(documents, drops, self._size if raw.closed else raw.tell())
+
+    def batches(self, first_row: int) -> Iterator[TextBatch]:
+        batch = self._take(first_row)
+        while batch.documents:
+            yield batch
+            batch = self._take(self._row)
+        yield batch

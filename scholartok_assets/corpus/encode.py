@@ -12,14 +12,16 @@ import numpy as np
 import pyarrow as pa
 
 from scholartok_assets.arrays import lists, strings
-from scholartok_assets.corpus.batches import TextBatch, read_batches
+from scholartok_assets.corpus.batches import BatchReader, TextBatch
 from scholartok_assets.corpus.plan import CORPUS_SPLITS, Plan
 from scholartok_assets.corpus.scratch import Part, Scratch
-from scholartok_assets.encoding import DisagreementError, Encoder
+from scholartok_assets.disk import replacing
+from scholartok_assets.encoding import DisagreementError, Encoder, OverLimitError
+from scholartok_assets.errors import InputError
 from scholartok_assets.sampling.split import split_of
+from scholartok_assets.seals import DamagedError, Span, write_seal
 from scholartok_assets.sources.documents import Document
 from scholartok_assets.sources.tokenizer_files import TokenizerFile
-from scholartok_assets.store import replacing, write_json
 
 BATCH_CHARACTERS = 2 << 20
 PART_TOKENS = 2 << 20  # the most work that a kill can lose
@@ -27,13 +29,24 @@ SHUFFLED_BLOCK_TOKENS = 32 << 10
 ORDERED_BLOCK_TOKENS = 1 << 20
 
 _NOTHING = Part(
-    blocks=[], fast=[], drops={}, rows=0, documents=0, tokens=0, training_tokens=0, input_bytes=0, last=False
+    blocks=[],
+    fast=[],
+    drops={},
+    first_row=0,
+    rows=0,
+    documents=0,
+    tokens=0,
+    training_tokens=0,
+    input_bytes=0,
+    last=False,
 )
 
 
 @functools.lru_cache(8)
 def _encoder(path: Path, sha256: str, fast: bool) -> Encoder:
-    return Encoder(TokenizerFile(path).read(), fast=fast)
+    if (file := TokenizerFile(path)).digest != sha256:
+        raise DamagedError(path)
+    return Encoder(file.read(), fast=fast)
 
 
 def groups(sizes: np.ndarray, target: int) -> list[int]:
@@ -65,7 +78,7 @@ def _write_part(
     schema = pa.schema([("document id", pa.string()), *types])
     blocks, drops = list[list[int]](), Counter[str]()
     documents, tokens, training = 0, 0, before.training_tokens
-    with replacing(path) as partial, partial.open("wb") as file, pa.ipc.new_file(file, schema) as writer:
+    with replacing(path, durable=False) as partial, partial.open("wb") as file, pa.ipc.new_file(file, schema) as writer:
         for batch in batches:
             drops += batch.drops
             documents += len(batch.documents)
@@ -76,10 +89,11 @@ def _write_part(
                 training += block[2] if CORPUS_SPLITS[block[0]] == "train" else 0
             if tokens >= min(PART_TOKENS, plan.shard_tokens) or training >= limit:
                 break
-    return Part(
+    part = Part(
         blocks=blocks,
         fast=[encoder.is_fast for encoder in encoders],
         drops=drops,
+        first_row=before.rows,
         rows=before.rows + documents + drops.total(),
         documents=before.documents + documents,
         tokens=before.tokens + tokens,
@@ -87,6 +101,8 @@ def _write_part(
         input_bytes=batch.input_bytes,
         last=not batch.documents,
     )
+    write_seal(path.with_suffix(".json"), part, [Span(path)])
+    return part
 
 
 def _encode(scratch: Scratch, index: int, limit: float, stop: Event) -> None:
@@ -99,12 +115,13 @@ def _encode(scratch: Scratch, index: int, limit: float, stop: Event) -> None:
     fast = not folder.name.endswith("-slow")
     encoders = [_encoder(scratch.out / v.folder / "tokenizer.json", v.sha256, fast) for v in plan.vocabularies]
     characters = int(min(BATCH_CHARACTERS, 2 * plan.shard_tokens, 8 * limit))
-    with closing(read_batches(input_file, characters, first_row=part.rows, parents=plan.by_parent)) as batches:
-        for number in itertools.count(len(done)):
-            part = _write_part(folder / f"{number}.arrow", batches, encoders, plan, part, limit)
-            write_json(folder / f"{number}.json", part, indent=None)
-            if part.reaches(limit) or stop.is_set() or (fast and scratch.distrust.exists()):
-                return
+    with closing(BatchReader(input_file, characters, parents=plan.by_parent)) as reader:
+        number = len(done)
+        while not (part.reaches(limit) or stop.is_set() or (fast and scratch.distrust.exists())):
+            part = _write_part(folder / f"{number}.arrow", reader.batches(part.rows), encoders, plan, part, limit)
+            # If that part was a damaged one, those after it are still good.
+            made = scratch.parts(input_file, number) or [part]
+            part, number = made[-1], number + len(made)
 
 
 def encode_file(scratch: Scratch, index: int, limit: float, stop: Event | None = None) -> None:
@@ -112,8 +129,10 @@ def encode_file(scratch: Scratch, index: int, limit: float, stop: Event | None =
     try:
         if not scratch.finished:
             _encode(scratch, index, limit, stop or Event())
+    except OverLimitError as error:
+        raise InputError(f"{scratch.plan.subsets[index].file.label}: {error}") from None
     except DisagreementError:
         scratch.distrust.touch()
-    except FileNotFoundError:
+    except (FileNotFoundError, DamagedError):
         if not scratch.finished:  # else this is a duplicate task, and the run has ended without it
             raise

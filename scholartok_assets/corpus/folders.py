@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from scholartok_assets.corpus.manifest import CorpusManifest
+from scholartok_assets.corpus.manifest import CorpusManifest, read_corpus
 from scholartok_assets.corpus.plan import Plan
-from scholartok_assets.corpus.run import read_corpus
 from scholartok_assets.corpus.scratch import Scratch
-from scholartok_assets.store import digest, point
+from scholartok_assets.disk import point
+from scholartok_assets.records import digest
 
 
 def _name(plan: Plan | CorpusManifest) -> str:
@@ -16,7 +16,7 @@ def _name(plan: Plan | CorpusManifest) -> str:
 def folder_for(plan: Plan, corpora: Path) -> Path:
     """The first scholartok named a corpus after its release. If such a folder has this plan, it is used in place."""
     for earlier in (Scratch(path) for path in sorted(corpora.glob("[0-9a-f]" * 12)) if not path.is_symlink()):
-        held = read_corpus(earlier.out) if earlier.finished else earlier.plan if earlier.begun else None
+        held = read_corpus(earlier.out) if earlier.finished else earlier.sound_plan() or earlier.unsealed_plan()
         if held and _name(held) == _name(plan):
             return earlier.out
     return corpora / _name(plan)

@@ -9,7 +9,7 @@ import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -19,9 +19,11 @@ from scholartok_assets.arrays import list_buffers, offsets_of
 from scholartok_assets.corpus.encode import ORDERED_BLOCK_TOKENS, groups
 from scholartok_assets.corpus.plan import CORPUS_SPLITS
 from scholartok_assets.corpus.scratch import Part, Scratch
+from scholartok_assets.disk import replacing
 from scholartok_assets.encoding import Tokens
+from scholartok_assets.records import digest
 from scholartok_assets.sampling.quotas import quotas
-from scholartok_assets.store import replacing
+from scholartok_assets.seals import Span, reusable, write_seal
 
 SUBSET, PART, BATCH, SPLIT, DOCUMENTS, TOKENS = range(6)  # the table's columns; TOKENS + n is vocabulary n's
 WINDOW_TOKENS = 4 << 20
@@ -30,12 +32,13 @@ PARTS_AT_ONCE = 32  # of each source
 Table = NDArray[np.int64]
 
 
-def part_path(scratch: Scratch, index: int, part: int) -> Path:
-    return scratch.parts_folder(scratch.plan.subsets[index]) / f"{part}.arrow"
+class Layout(NamedTuple):
+    table: Table
+    key: str  # of the table, the plan and the parts' content
 
 
 def _read_block(scratch: Scratch, block: Table) -> pa.RecordBatch:
-    with pa.OSFile(str(part_path(scratch, block[SUBSET], block[PART]))) as file:
+    with pa.OSFile(str(scratch.part_path(block[SUBSET], block[PART]))) as file:
         reader = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(use_threads=False))
         return reader.get_batch(int(block[BATCH])).slice(0, int(block[DOCUMENTS]))
 
@@ -92,7 +95,12 @@ def _spread(blocks: Table, generator: np.random.Generator) -> NDArray[np.float64
     return places
 
 
-def lay_out(scratch: Scratch, parts: Mapping[int, list[Part]]) -> None:
+def _made_from(scratch: Scratch, parts: Mapping[int, list[Part]]) -> str:
+    contents = [[part.digest for part in parts[index]] for index in sorted(parts)]
+    return digest(scratch.plan.settings_key, scratch.plan.inputs_key, contents)
+
+
+def lay_out(scratch: Scratch, parts: Mapping[int, list[Part]]) -> Layout:
     plan, generator = scratch.plan, np.random.default_rng(scratch.plan.seed or 0)
     rows: dict[str, list[Table]] = {}
     for index in sorted(parts):
@@ -111,13 +119,19 @@ def lay_out(scratch: Scratch, parts: Mapping[int, list[Part]]) -> None:
     places = (
         np.arange(len(table)) if plan.seed is None else np.concatenate([_spread(own, generator) for own in by_source])
     )
+    table = table[np.lexsort((places, table[:, SPLIT]))]
     with replacing(scratch.layout) as partial, partial.open("wb") as file:
-        np.savez(file, table=table[np.lexsort((places, table[:, SPLIT]))])
+        np.save(file, table)
+    seal = write_seal(
+        scratch.layout.with_suffix(".json"), _made_from(scratch, parts), [Span(scratch.layout)], durable=True
+    )
+    return Layout(table, seal)
 
 
-def read_layout(scratch: Scratch) -> Table:
-    with np.load(scratch.layout) as arrays:
-        return arrays["table"]  # type: ignore[no-any-return]
+def read_layout(scratch: Scratch, parts: Mapping[int, list[Part]]) -> Layout | None:
+    """The layout of these very parts, if it has been made."""
+    seal = reusable(scratch.layout.with_suffix(".json"))
+    return Layout(np.load(scratch.layout), seal.digest) if seal and seal.record == _made_from(scratch, parts) else None
 
 
 @dataclass(frozen=True)
@@ -157,9 +171,7 @@ class Stream:
             return tokens, names
         order = np.random.default_rng([self.scratch.plan.seed, window]).permutation(len(names))
         rows = list(tokens.rows())
-        return Tokens(np.concatenate([rows[n] for n in order]), offsets_of(tokens.lengths[order])), [
-            names[n] for n in order
-        ]
+        return Tokens.stacked([rows[n] for n in order]), [names[n] for n in order]
 
 
 def streams(scratch: Scratch, table: Table) -> list[Stream]:

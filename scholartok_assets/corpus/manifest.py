@@ -5,15 +5,18 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
+from pydantic import ValidationError
 
-from scholartok_assets.corpus.assemble import Assembled
+from scholartok_assets.corpus.assemble import Assembly
 from scholartok_assets.corpus.layout import DOCUMENTS, SPLIT, SUBSET, TOKENS, Table
 from scholartok_assets.corpus.plan import CORPUS_SPLITS, Vocabulary
 from scholartok_assets.corpus.scratch import Part, Scratch, total_drops
+from scholartok_assets.disk import write_json
+from scholartok_assets.errors import InputError
 from scholartok_assets.recipe.schema import Output
-from scholartok_assets.release.checksums import checksums
+from scholartok_assets.records import Record, Versioned
+from scholartok_assets.release.checksums import checksums, read_manifest
 from scholartok_assets.sampling.quotas import quotas
-from scholartok_assets.store import Record, Versioned, write_json
 
 STATISTICS = "overall_tokenization_stats.json"
 
@@ -51,9 +54,19 @@ class CorpusManifest(Versioned):
     files: dict[str, str]
 
 
-def describe(scratch: Scratch, table: Table, parts: Mapping[int, list[Part]], assembled: Assembled) -> CorpusManifest:
+def read_corpus(out: Path) -> CorpusManifest:
+    manifest = read_manifest(out)
+    if "settings_key" not in manifest:
+        raise InputError(f"{out} holds something other than a corpus. Choose a new or empty folder.")
+    try:
+        return CorpusManifest.model_validate(manifest)
+    except ValidationError:
+        raise InputError(f"{out / 'manifest.json'} is damaged. Restore it from a copy.") from None
+
+
+def describe(scratch: Scratch, parts: Mapping[int, list[Part]], assembly: Assembly) -> CorpusManifest:
     """Shards mix the input files, so their bytes, and packed rows, are shared out among the files by tokens."""
-    plan = scratch.plan
+    plan, table = scratch.plan, assembly.layout.table
 
     def by_subset(blocks: Table, column: int) -> dict[int, int]:
         return dict(
@@ -61,16 +74,15 @@ def describe(scratch: Scratch, table: Table, parts: Mapping[int, list[Part]], as
         )
 
     tokens, documents = by_subset(table, TOKENS), by_subset(table, DOCUMENTS)
-    first = [shard for shard in next(iter(assembled.shards.values())) if shard.vocabulary == plan.vocabularies[0]]
+    first = [shard for shard in next(iter(assembly.shards.values())) if shard.vocabulary == plan.vocabularies[0]]
     rows = quotas(sum(len(shard.rows) for shard in first), tokens) if first and first[0].output.pack else documents
-    data = (name for name in assembled.checksums if not name.endswith((".json", ".md")))
+    data = (name for name in assembly.checksums if not name.endswith((".json", ".md")))
     sizes = quotas(sum((scratch.out / name).stat().st_size for name in data), tokens)
     training: Counter[str] = Counter()
     for index, count in by_subset(table[table[:, SPLIT] == 0], TOKENS).items():
         training[plan.subsets[index].source] += count
-    copies = checksums(
-        scratch.out, [f"{v.folder}/tokenizer{kind}.json" for v in plan.vocabularies for kind in ("", "_config")]
-    )
+    copies = checksums(scratch.out, [f"{v.folder}/tokenizer_config.json" for v in plan.vocabularies])
+    copies |= {f"{v.folder}/tokenizer.json": v.sha256 for v in plan.vocabularies}
     return CorpusManifest(
         settings_key=plan.settings_key,
         inputs_key=plan.inputs_key,
@@ -104,13 +116,14 @@ def describe(scratch: Scratch, table: Table, parts: Mapping[int, list[Part]], as
             )
             for index, subset in enumerate(plan.subsets)
         },
-        leftover_tokens=assembled.leftover_tokens,
-        files=dict(sorted((assembled.checksums | copies).items())),
+        leftover_tokens=assembly.leftover_tokens,
+        files=dict(sorted((assembly.checksums | copies).items())),
     )
 
 
-def write_statistics(out: Path, manifest: CorpusManifest, before: Mapping[str, tuple[int, bool]]) -> None:
-    """`before` has, by input file, the documents done when this run began, and whether that was all."""
+def write_statistics(out: Path, manifest: CorpusManifest, before: Mapping[str, tuple[int, bool]] | None = None) -> None:
+    """`before` has, by input file, the documents done when this run began, and whether that was all. None means all."""
+    before = before or {name: (tally.num_samples, True) for name, tally in manifest.subsets.items()}
     subsets = {
         name: tally.model_dump() | {"skipped": before[name][1], "resumed_from": min(before[name][0], tally.num_samples)}
         for name, tally in manifest.subsets.items()

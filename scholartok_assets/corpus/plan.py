@@ -2,20 +2,19 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import PurePosixPath
 
-from scholartok_assets.encoding import load_tokenizer
 from scholartok_assets.errors import InputError
 from scholartok_assets.recipe.known import ReadOptions
 from scholartok_assets.recipe.schema import Output
+from scholartok_assets.records import Record, Versioned, digest
 from scholartok_assets.release.exports import special_roles
 from scholartok_assets.sources.files import File
 from scholartok_assets.sources.pin import Pin
+from scholartok_assets.sources.repeats import each_once
 from scholartok_assets.sources.tokenizer_files import TokenizerFile
-from scholartok_assets.store import Record, Versioned, digest, read_json
 
 CORPUS_SPLITS = ("train", "validation", "test")
 
@@ -68,8 +67,10 @@ class Plan(Versioned):
 
     @property
     def settings_key(self) -> str:
-        """What a resume may not change. It may mend a bad file, name its encoding, or allow its bad rows."""
-        readings = sorted({digest(replace(s.reading, max_bad_rows=0, encoding=None)) for s in self.subsets})
+        """What a resume may not change. It may mend a bad file, say how it was saved, or allow its bad rows."""
+        readings = sorted(
+            {digest(replace(s.reading, max_bad_rows=0, encoding=None, quoting=None)) for s in self.subsets}
+        )
         return digest(self.model_dump(mode="json", exclude={"subsets", "title"}), readings)
 
     @property
@@ -78,8 +79,12 @@ class Plan(Versioned):
 
 
 def input_files(pins: Mapping[str, Pin]) -> list[InputFile]:
-    """Each file, under the shortest of its names that no other has."""
+    """Each file once, under the shortest of its names that no other has."""
     files = [(source, file, pin.reading) for source, pin in pins.items() for file in pin.files]
+    if len(pins) > 1:  # two sources may share a file, if they read different things from it
+        ways = {reading: [file for _, file, own in files if own == reading] for reading in {own for *_, own in files}}
+        kept = {id(file) for read_alike in ways.values() for file in each_once(read_alike)}
+        files = [entry for entry in files if id(entry[1]) in kept]
     names = [(PurePosixPath(f.stem).name, f"{source}/{f.stem}", f"{source}/{f.name}") for source, f, _ in files]
     uses = Counter(name for options in names for name in set(options))
     return [
@@ -94,15 +99,15 @@ def input_files(pins: Mapping[str, Pin]) -> list[InputFile]:
 
 
 def describe_vocabulary(name: str, file: TokenizerFile, eos_token: str | None = None) -> Vocabulary:
-    """BOS and EOS are as given, else as in a tokenizer_config.json beside it, else told by their spelling."""
-    tokenizer = load_tokenizer(file.read(), str(file.path))
-    roles = special_roles(token.content for token in tokenizer.get_added_tokens_decoder().values())
-    with suppress(OSError, ValueError, AttributeError):
-        config = read_json(file.path.with_name("tokenizer_config.json"))
-        for role in ("bos", "eos"):
-            stated = config.get(f"{role}_token")
-            stated = stated.get("content") if isinstance(stated, dict) else stated
-            roles |= {role: stated} if stated and tokenizer.token_to_id(stated) is not None else {}
+    """BOS and EOS are as given, else as the tokenizer's own files name them, else told by their spelling."""
+    tokenizer = file.load()
+    spelled = special_roles(token.content for token in tokenizer.get_added_tokens_decoder().values())
+    # A role that its files leave empty, or give to a token that is not there, must not fall to another token.
+    roles = {
+        role: token
+        for role, token in {**spelled, **file.roles}.items()
+        if token and tokenizer.token_to_id(token) is not None
+    }
     if eos_token and tokenizer.token_to_id(eos_token) is None:
         raise InputError(f"{file.path} has no token {eos_token!r}. Correct --eos-token.")
     roles |= {"eos": eos_token} if eos_token else {}

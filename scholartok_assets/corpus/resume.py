@@ -1,14 +1,18 @@
 """Which earlier work a run may build on."""
 
 import logging
-from collections.abc import Iterator
+import shutil
+from collections.abc import Iterator, Set
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
-from scholartok_assets.corpus.manifest import CorpusManifest
+from scholartok_assets.corpus.manifest import CorpusManifest, read_corpus
 from scholartok_assets.corpus.plan import InputFile, Plan
 from scholartok_assets.corpus.scratch import Scratch
 from scholartok_assets.errors import InputError
+from scholartok_assets.seals import DamagedError, reusable
+from scholartok_assets.text import some_of
 
 log = logging.getLogger("scholartok")
 
@@ -28,16 +32,37 @@ def refuse_mixing(out: Path, old: Plan | CorpusManifest, new: Plan, *, inputs_to
 
 def take_over(earlier: Scratch, plan: Plan) -> None:
     """Refuse a plan that would spoil or lose the folder's work; if there is none, forget its start."""
+    if being_mended := (earlier.out / "manifest.json").exists():
+        refuse_mixing(earlier.out, read_corpus(earlier.out), plan, inputs_too=True)
+    if not earlier.sound_plan():
+        if not (unsealed := earlier.unsealed_plan()):
+            DamagedError(earlier.plan_file).warn()
+        elif any(earlier.root.glob("parts-*/0.json")):
+            refuse_mixing(earlier.out, unsealed, plan, inputs_too=False)
+            log.info("%s was begun by an earlier scholartok, whose parts have no digests: starting over", earlier.out)
+        return
     done = [
         (input_file, own[-1]) for input_file, own in zip(earlier.plan.subsets, earlier.all_parts(), strict=True) if own
     ]
-    if not (earlier.distrust.exists() or any(part.documents for _, part in done)):
-        earlier.discard()
+    if not (earlier.distrust.exists() or earlier.layout.exists() or any(part.documents for _, part in done)):
+        if not being_mended:
+            shutil.rmtree(earlier.out / "tokenizers", ignore_errors=True)
         return
     # A bad file may be mended or removed, but a mistyped input must not cost the files that are finished.
     places = {input_file.place for input_file in plan.subsets}
     abandons = any(part.last and input_file.place not in places for input_file, part in done)
     refuse_mixing(earlier.out, earlier.plan, plan, inputs_too=earlier.layout.exists() or abandons)
+
+
+def give_up_damaged(parts: Set[Path], workers: int) -> set[Path]:
+    """The parts that do not match their seals, or are gone. They lose their seals, and so are due again."""
+    if gone := {path for path in parts if not path.exists()}:
+        log.info("Parts that are needed and no longer there are encoded again: %s", some_of(map(str, gone)))
+    for path in gone:
+        path.with_suffix(".json").unlink(missing_ok=True)
+    with ThreadPoolExecutor(workers) as pool:
+        seals = pool.map(reusable, (path.with_suffix(".json") for path in parts))
+        return {path for path, seal in zip(parts, seals, strict=True) if not seal}
 
 
 def _unchanged(old: Plan, new: Plan) -> Iterator[InputFile]:
@@ -52,7 +77,7 @@ def inherit(scratch: Scratch, relative: Scratch) -> None:
 
     A recipe's corpus is named after its plan, so mending one bad file moves it to a new folder.
     """
-    if relative == scratch or not relative.begun or relative.plan.settings_key != scratch.plan.settings_key:
+    if relative == scratch or not relative.sound_plan() or relative.plan.settings_key != scratch.plan.settings_key:
         return
     if relative.distrust.exists() and not scratch.layout.exists():
         scratch.distrust.touch()

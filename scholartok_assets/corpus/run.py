@@ -4,40 +4,26 @@ import shutil
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from scholartok_assets.corpus.assemble import assemble
+from scholartok_assets.corpus.assemble import Assembly, assemble, survey
 from scholartok_assets.corpus.budget import settle
 from scholartok_assets.corpus.layout import lay_out, read_layout
-from scholartok_assets.corpus.manifest import STATISTICS, CorpusManifest, describe, write_statistics
+from scholartok_assets.corpus.manifest import STATISTICS, CorpusManifest, describe, read_corpus, write_statistics
 from scholartok_assets.corpus.plan import Plan, delimiters
-from scholartok_assets.corpus.resume import inherit, refuse_mixing, take_over
-from scholartok_assets.corpus.scratch import Scratch
+from scholartok_assets.corpus.resume import give_up_damaged, inherit, refuse_mixing, take_over
+from scholartok_assets.corpus.scratch import Part, Scratch, total_drops
 from scholartok_assets.corpus.workers import encode_files
+from scholartok_assets.disk import replacing, sync, write_json
 from scholartok_assets.errors import InputError
-from scholartok_assets.release.checksums import differences, file_names, read_manifest
+from scholartok_assets.release.checksums import damaged, file_names, strangers
 from scholartok_assets.release.exports import transformers_config
+from scholartok_assets.seals import DamagedError, reusable, write_seal
+from scholartok_assets.sources.documents import warn_of_unusable
 from scholartok_assets.sources.tokenizer_files import TokenizerFile
-from scholartok_assets.store import read_json, replacing, write_json
-
-
-def read_corpus(out: Path) -> CorpusManifest:
-    manifest = read_manifest(out)
-    if "settings_key" not in manifest:
-        raise InputError(f"{out} holds something other than a corpus. Choose a new or empty folder.")
-    return CorpusManifest.model_validate(manifest)
-
-
-def verify_corpus(out: Path) -> CorpusManifest:
-    manifest = read_corpus(out)
-    if problems := differences(out, manifest.files, [STATISTICS]):
-        raise InputError(
-            f"{out} is not the corpus that was written: {'; '.join(problems[:10])}. Restore it, "
-            "or delete it and tokenize again."
-        )
-    return manifest
+from scholartok_assets.text import some_of
 
 
 def require_usable(out: Path) -> None:
-    if out.exists() and not Scratch(out).begun and (out.is_file() or file_names(out)):
+    if out.exists() and not Scratch(out).root.is_dir() and (out.is_file() or file_names(out)):
         if not (out / "manifest.json").exists():
             raise InputError(f"{out} already holds other files. Choose a new or empty folder.")
         read_corpus(out)
@@ -49,60 +35,105 @@ def still_due(out: Path) -> dict[int, float]:
     return {} if scratch.finished else settle(scratch.plan, scratch.all_parts())[0]
 
 
-def begin(
-    out: Path, plan: Plan, tokenizers: Mapping[str, TokenizerFile], relatives: Iterable[Path] = ()
-) -> dict[int, float]:
-    """Start or resume, and give what is still due. `relatives` are other corpora, whose unfinished work may serve."""
+def _refuse_strangers(out: Path, names: list[str]) -> None:
+    if names:
+        raise InputError(
+            f"{out} holds files that are not in the manifest of this corpus, and that a reader could take for a part "
+            f"of it: {some_of(names, 10)}. Move them away, and run the same command again."
+        )
+
+
+def _is_sound(out: Path, plan: Plan) -> bool:
+    """Whether this finished corpus is the plan's, and is as it was written."""
+    manifest = read_corpus(out)
+    refuse_mixing(out, manifest, plan, inputs_too=True)
+    _refuse_strangers(out, strangers(out, [*manifest.files, STATISTICS]))
+    for name in (found := damaged(out, manifest.files)):
+        DamagedError(out / name).warn()
+    return not found
+
+
+def begin(out: Path, plan: Plan, tokenizers: Mapping[str, TokenizerFile], relatives: Iterable[Path] = ()) -> None:
+    """Start or resume, unless the corpus is finished and sound. Unfinished `relatives` may have work that serves."""
     for output in plan.outputs.values():
         for vocabulary in plan.vocabularies:
             delimiters(output, vocabulary)
     earlier = Scratch(out)
-    if earlier.finished:
-        refuse_mixing(out, read_corpus(out), plan, inputs_too=True)
-        manifest = verify_corpus(out)
-        write_statistics(out, manifest, {name: (tally.num_samples, True) for name, tally in manifest.subsets.items()})
-        return {}
+    if earlier.finished and _is_sound(out, plan):
+        return
     if earlier.begun:
         take_over(earlier, plan)
     scratch = Scratch(out)
     scratch.root.mkdir(parents=True, exist_ok=True)
-    write_json(scratch.root / "plan.json", plan, indent=None)
+    write_seal(scratch.plan_file, plan, durable=True)
     for vocabulary in plan.vocabularies:
         (out / vocabulary.folder).mkdir(parents=True, exist_ok=True)
         with replacing(out / vocabulary.folder / "tokenizer.json") as partial:
-            shutil.copyfile(tokenizers[vocabulary.name].path, partial)
+            partial.write_bytes(tokenizers[vocabulary.name].content)
         write_json(out / vocabulary.folder / "tokenizer_config.json", transformers_config(vocabulary.roles))
+    sync(out / "tokenizers", out, out.parent)
     for relative in map(Scratch, relatives):
         inherit(scratch, relative)
     scratch.drop_unused_parts()
-    parts = scratch.all_parts()
-    found = {
-        scratch.parts_folder(input_file).name: len(own) for input_file, own in zip(plan.subsets, parts, strict=True)
-    }
-    write_json(scratch.root / "found.json", found)
-    return settle(plan, parts)[0]
+    write_seal(scratch.found, [len(own) for own in scratch.all_parts()])
+
+
+def _encode_all(scratch: Scratch, workers: int) -> dict[int, list[Part]]:
+    while True:
+        scratch.drop_unused_parts()
+        due, parts = settle(scratch.plan, scratch.all_parts())
+        if not due:
+            return parts
+        encode_files(scratch, due, workers)
+
+
+def _prepare(scratch: Scratch, workers: int) -> tuple[dict[int, list[Part]], Assembly]:
+    """Encode until every part that is still to be read has been seen to match its seal."""
+    sound: set[Path] = set()
+
+    def all_sound(wanted: Iterable[tuple[int, int]]) -> bool:
+        unchecked = {scratch.part_path(*part) for part in wanted} - sound
+        lost = give_up_damaged(unchecked, workers)
+        sound.update(unchecked - lost)
+        return not lost
+
+    while True:
+        parts = _encode_all(scratch, workers)
+        if not (layout := read_layout(scratch, parts)):
+            # Only a budget makes the layout look into the parts.
+            if scratch.plan.budgets and not all_sound((i, n) for i, own in parts.items() for n in range(len(own))):
+                continue
+            layout = lay_out(scratch, parts)
+        assembly = survey(scratch, layout, workers)
+        if all_sound(assembly.needs):
+            return parts, assembly
+
+
+def _report(scratch: Scratch, manifest: CorpusManifest, parts: Mapping[int, list[Part]]) -> None:
+    found, before, unusable = reusable(scratch.found), {}, {}
+    for index, input_file in enumerate(scratch.plan.subsets):
+        own = parts[index]
+        old = own[: found.record[index] if found else 0]
+        before[input_file.name] = (old[-1].documents if old else 0, len(old) == len(own))
+        if not own[-1].documents:
+            unusable[input_file.file, input_file.reading] = total_drops(part.drops for part in own)
+    write_statistics(scratch.out, manifest, before)
+    warn_of_unusable(unusable)
 
 
 def finish(out: Path, workers: int) -> CorpusManifest:
     """Encode whatever is still due, assemble, and write the manifest last."""
     scratch = Scratch(out)
     if not scratch.finished:
-        while True:
-            scratch.drop_unused_parts()
-            due, parts = settle(scratch.plan, scratch.all_parts())
-            if not due:
-                break
-            encode_files(scratch, due, workers)
-        if not scratch.layout.exists():
-            lay_out(scratch, parts)
-        table = read_layout(scratch)
-        manifest = describe(scratch, table, parts, assemble(scratch, table, workers))
-        found, before = read_json(scratch.root / "found.json"), {}
-        for index, input_file in enumerate(scratch.plan.subsets):
-            old = parts[index][: found.get(scratch.parts_folder(input_file).name, 0)]
-            before[input_file.name] = (old[-1].documents if old else 0, len(old) == len(parts[index]))
-        write_statistics(out, manifest, before)
+        parts, assembly = _prepare(scratch, workers)
+        assemble(scratch, assembly, workers)
+        manifest = describe(scratch, parts, assembly)
+        endings = tuple({Path(name).suffix for name in assembly.checksums} - {".json", ".md"})
+        _refuse_strangers(out, [name for name in strangers(out, manifest.files) if name.endswith(endings)])
+        _report(scratch, manifest, parts)
         write_json(out / "manifest.json", manifest)
+        scratch.plan_file.unlink()
+        sync(scratch.root)
     shutil.rmtree(scratch.root, ignore_errors=True)
     for partial in list(out.rglob(".partial-*")):
         partial.unlink(missing_ok=True)

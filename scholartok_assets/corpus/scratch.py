@@ -1,18 +1,21 @@
 """The hidden folder in which an unfinished corpus keeps its parts and its progress.
 
 Every file in it is renamed into place and has the same content whoever writes it. So a worker may be killed, or do
-the same work as another at the same time, or go on after the run has ended, and no lock is needed.
+the same work as another at the same time, or go on after the run has ended, and no lock is needed. Every file is
+sealed, and is known by what it was made from, so one that is damaged or outdated is simply made again.
 """
 
 import shutil
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from scholartok_assets.corpus.plan import InputFile, Plan
-from scholartok_assets.store import Record
+from scholartok_assets.records import Record, digest
+from scholartok_assets.seals import DamagedError, read_seal, reusable
 
 
 class Part(Record):
@@ -21,7 +24,9 @@ class Part(Record):
     blocks: list[list[int]]  # split, documents, then tokens under each vocabulary
     fast: list[bool]  # by vocabulary
     drops: dict[str, int]
+    digest: str = ""  # of the Arrow file, from its seal
     # The rest count from the start of the input file.
+    first_row: int
     rows: int
     documents: int
     tokens: int
@@ -51,16 +56,41 @@ class Scratch:
         return self.out / ".lock"
 
     @property
-    def finished(self) -> bool:
-        return (self.out / "manifest.json").exists()
+    def plan_file(self) -> Path:
+        return self.root / "plan.json"
 
     @property
     def begun(self) -> bool:
-        return (self.root / "plan.json").exists()
+        return self.plan_file.exists()
+
+    @property
+    def finished(self) -> bool:
+        """A damaged corpus is begun again, and keeps its old manifest meanwhile."""
+        return (self.out / "manifest.json").exists() and not self.begun
 
     @cached_property
     def plan(self) -> Plan:
-        return Plan.model_validate_json((self.root / "plan.json").read_bytes())
+        return Plan.model_validate(read_seal(self.plan_file).record)
+
+    @cached_property
+    def _settings_key(self) -> str:
+        return self.plan.settings_key
+
+    def sound_plan(self) -> Plan | None:
+        with suppress(DamagedError):
+            return self.plan
+        return None
+
+    def unsealed_plan(self) -> Plan | None:
+        """The plan as the first scholartok wrote it. It says whose the folder is, but none of its work can be used."""
+        with suppress(OSError, ValueError):
+            return Plan.model_validate_json(self.plan_file.read_bytes())
+        return None
+
+    @property
+    def found(self) -> Path:
+        """How many parts each input file had when this run began."""
+        return self.root / "found.json"
 
     @property
     def distrust(self) -> Path:
@@ -70,7 +100,7 @@ class Scratch:
     @property
     def layout(self) -> Path:
         """Exists once assembly has begun."""
-        return self.root / "layout.npz"
+        return self.root / "layout.npy"
 
     def discard(self) -> None:
         """Forget a start that led to nothing, so that other settings are not refused."""
@@ -78,12 +108,20 @@ class Scratch:
         shutil.rmtree(self.root, ignore_errors=True)
 
     def parts_folder(self, input_file: InputFile) -> Path:
-        return self.root / f"parts-{input_file.key}{'-slow' if self.distrust.exists() else ''}"
+        key = digest(self._settings_key, input_file.key)[:20]
+        return self.root / f"parts-{key}{'-slow' if self.distrust.exists() else ''}"
+
+    def part_path(self, index: int, number: int) -> Path:
+        return self.parts_folder(self.plan.subsets[index]) / f"{number}.arrow"
 
     def parts(self, input_file: InputFile, first: int = 0) -> list[Part]:
+        """As far as they follow one another. Their Arrow files are checked later, if and when they are needed."""
         folder, parts = self.parts_folder(input_file), list[Part]()
-        while (path := folder / f"{first + len(parts)}.json").exists():
-            parts.append(Part.model_validate_json(path.read_bytes()))
+        while seal := reusable(folder / f"{first + len(parts)}.json", with_files=False):
+            part = Part.model_validate(seal.record | {"digest": next(iter(seal.files.values()))})
+            if parts and part.first_row != parts[-1].rows:
+                break
+            parts.append(part)
         return parts
 
     def all_parts(self) -> list[list[Part]]:

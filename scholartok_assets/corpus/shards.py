@@ -42,6 +42,10 @@ class Shard:
     def numbered(self) -> str:
         return f"{self.number:05d}-of-{self.count:05d}"
 
+    @property
+    def parts(self) -> set[tuple[int, int]]:
+        return self.stream.parts(self.windows)
+
     def _documents(self) -> Iterator[tuple[Tokens, list[str | None]]]:
         before, after = delimiters(self.output, self.vocabulary)
         for window in self.windows:

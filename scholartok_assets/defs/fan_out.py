@@ -14,8 +14,8 @@ from scholartok_assets.defs.io import REFERENCE
 from scholartok_assets.defs.names import Names
 from scholartok_assets.defs.resources import resource_keys, working
 from scholartok_assets.graph import Artifacts, make_all
+from scholartok_assets.machine import cores
 from scholartok_assets.steps.corpus import begin_corpus
-from scholartok_assets.store import cores
 
 FAN_OUT = "scholartok/fan_out"  # a run with this tag makes a step of every input file
 

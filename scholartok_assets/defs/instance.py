@@ -5,9 +5,9 @@ from pathlib import Path
 
 import dagster as dg
 
+from scholartok_assets.disk import make_folder
 from scholartok_assets.errors import InputError, ScholartokError, explain
 from scholartok_assets.home import Home
-from scholartok_assets.store import make_folder
 
 _SETTINGS = """\
 telemetry:

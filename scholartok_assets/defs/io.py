@@ -10,7 +10,8 @@ from scholartok_assets.errors import InputError
 from scholartok_assets.graph import Artifact, Origin
 from scholartok_assets.home import Home
 from scholartok_assets.recipe.schema import Recipe
-from scholartok_assets.store import Content, Store, digest
+from scholartok_assets.records import digest
+from scholartok_assets.store import Content, Store
 
 REFERENCE = "artifact"
 

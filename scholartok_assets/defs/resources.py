@@ -11,11 +11,11 @@ import dagster as dg
 
 from scholartok_assets.defs.io import ArtifactIO
 from scholartok_assets.defs.names import Names
+from scholartok_assets.disk import locked
 from scholartok_assets.errors import InputError, explain
 from scholartok_assets.graph import Artifacts, Run
 from scholartok_assets.home import Home
 from scholartok_assets.recipe.overrides import with_overrides
-from scholartok_assets.store import locked
 from scholartok_assets.tracking.records import is_tracked, track
 from scholartok_assets.tracking.tracker import Runs, Tracker, tracking
 

@@ -12,8 +12,8 @@ from scholartok_assets.encoding import Encoder, with_encoder
 from scholartok_assets.evaluation.curves import undo_merges
 from scholartok_assets.evaluation.heldout import Encoded
 from scholartok_assets.evaluation.metrics import ratio
+from scholartok_assets.records import Record
 from scholartok_assets.sampling.chunks import read_groups
-from scholartok_assets.store import Record
 from scholartok_assets.training.bytelevel import Merges, spellings, token_bytes, unreachable
 
 RARE = 10  # uses in the training text

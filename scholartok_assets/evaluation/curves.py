@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from scholartok_assets.store import Record
+from scholartok_assets.records import Record
 from scholartok_assets.training.bytelevel import Merges
 
 

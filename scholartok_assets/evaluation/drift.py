@@ -2,15 +2,15 @@
 
 from typing import Literal
 
-from scholartok_assets.encoding import Tokens, load_tokenizer
+from scholartok_assets.encoding import Tokens
 from scholartok_assets.evaluation.heldout import HeldOut, encode_held_out
 from scholartok_assets.evaluation.intervals import Bootstrap
 from scholartok_assets.evaluation.metrics import ratio
 from scholartok_assets.evaluation.rule import decide
 from scholartok_assets.evaluation.selection import deciding_clause
 from scholartok_assets.recipe.schema import Rule
+from scholartok_assets.records import Record, Versioned
 from scholartok_assets.sources.tokenizer_files import TokenizerFile
-from scholartok_assets.store import Record, Versioned
 
 Outcome = Literal["same", "holds", "blocked", "loses"]
 
@@ -49,7 +49,7 @@ def measure_drift(
 ) -> Drift:
     """`tokens` is the held-out text under the new tokenizer."""
     same = frozen.digest == new.digest
-    old_words, new_words = (load_tokenizer(file.read(), str(file.path)).get_vocab().keys() for file in (frozen, new))
+    old_words, new_words = (file.load().get_vocab().keys() for file in (frozen, new))
     old_tokens = tokens if same else encode_held_out(frozen.read(), held_out.texts).tokens
     old_name, new_name = "the frozen one", "the new one"
     lengths = {old_name: old_tokens.lengths, new_name: tokens.lengths}

@@ -5,7 +5,7 @@ from scholartok_assets.evaluation.cost import Cost
 from scholartok_assets.evaluation.curves import Point
 from scholartok_assets.evaluation.passages import Passage
 from scholartok_assets.recipe.schema import Model
-from scholartok_assets.store import Versioned
+from scholartok_assets.records import Versioned
 
 
 class Evidence(Versioned):

@@ -6,7 +6,6 @@ from contextlib import closing
 
 import polars as pl
 
-from scholartok_assets.encoding import load_tokenizer
 from scholartok_assets.errors import InputError
 from scholartok_assets.evaluation.cost import costs
 from scholartok_assets.evaluation.evidence import Evidence
@@ -46,7 +45,7 @@ def compare(
     files: Mapping[str, TokenizerFile], inputs: Mapping[str, Pin], limit: int, *, with_passages: bool
 ) -> Findings:
     """Savings are against the first tokenizer that loses no text."""
-    tokenizers = {name: load_tokenizer(file.read(), str(file.path)) for name, file in files.items()}
+    tokenizers = {name: file.load() for name, file in files.items()}
     rows = [row for name, pin in inputs.items() for row in _chunks(name, pin, limit)]
     text = HeldOut(pl.DataFrame(rows, schema=["source", "parent", "text"], orient="row"))
     sizes = text.sizes["bytes"].to_numpy()

@@ -4,9 +4,9 @@ from scholartok_assets.corpus.plan import Vocabulary, delimiters, describe_vocab
 from scholartok_assets.errors import InputError
 from scholartok_assets.recipe.schema import Corpus, Recipe
 from scholartok_assets.release.exports import special_roles
-from scholartok_assets.sources.tokenizer_files import find_tokenizer
+from scholartok_assets.sources.pretrained import find_pretrained
 from scholartok_assets.steps.baselines import find_baseline
-from scholartok_assets.training.bytelevel import check_patterns
+from scholartok_assets.training.bytelevel import check_spellings
 
 
 def _check_corpus(recipe: Recipe, corpus: Corpus) -> None:
@@ -21,13 +21,13 @@ def _check_corpus(recipe: Recipe, corpus: Corpus) -> None:
                 f"corpus.tokenizers: {written} is not a candidate. Use selected, or {', '.join(recipe.candidates)}."
             )
         else:
-            vocabulary = describe_vocabulary(written, find_tokenizer(written, recipe.locate(written)))
+            vocabulary = describe_vocabulary(written, find_pretrained(written, recipe.locate(written)))
         for output in corpus.outputs:
             delimiters(output, vocabulary)
 
 
 def check_before_download(recipe: Recipe, *, with_corpus: bool) -> None:
-    check_patterns(recipe)
+    check_spellings(recipe)
     for written in recipe.baselines:
         find_baseline(recipe, written)
     if with_corpus and recipe.corpus:

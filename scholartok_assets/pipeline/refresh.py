@@ -5,12 +5,14 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from scholartok_assets.disk import locked, write_json
 from scholartok_assets.errors import ScholartokError, explain
 from scholartok_assets.home import Home
 from scholartok_assets.recipe.schema import Recipe, Source
+from scholartok_assets.records import Record, Versioned, digest
 from scholartok_assets.sources.parallel import blame
 from scholartok_assets.sources.pin import Pin, is_commit, pin
-from scholartok_assets.store import Record, Store, Versioned, digest, locked, write_json
+from scholartok_assets.store import Store
 
 LOOKUPS_AT_ONCE = 32
 
@@ -39,7 +41,7 @@ class Upstream:
 
 def _identity(source: Source) -> str:
     place = source.repo, source.revision, source.track, source.path, source.installed, source.files
-    return digest(source.name, *place)[:20]
+    return digest(source.name, *place, *filter(None, [source.config, source.split]))[:20]
 
 
 def _read_state(home: Home, recipe: Recipe) -> _State:

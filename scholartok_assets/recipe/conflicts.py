@@ -37,6 +37,8 @@ def _sources(sources: list[dict[str, Any]]) -> Iterator[str]:
             yield f"{where}: give exactly one of `repo` (a Hub dataset), `path` (local files) and `installed`"
         elif "revision" in given and "repo" not in given:
             yield f"{where}: `revision` belongs with `repo`; remove it"
+        elif "installed" in given and given & {"config", "split"}:
+            yield f"{where}: `config` and `split` belong with `repo` or `path`; remove them"
         if {"text_field", "text_template"} <= given:
             yield f"{where}: give `text_field` or `text_template`, not both"
     unweighted = [str(source.get("name")) for source in sources if source.get("weight_percent") is None]

@@ -1,8 +1,9 @@
 """Where well-known datasets keep their text, parents and licences."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
-from scholartok_assets.recipe.schema import Adapter, Format, Source
+from scholartok_assets.recipe.schema import Adapter, Format, Quoting, Source
+from scholartok_assets.records import ADDED_LATER
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class ReadOptions:
     encoding: str | None = None
     max_bad_rows: int = 0
     docstrings: bool = False
+    quoting: Quoting | None = field(default=None, metadata=ADDED_LATER)
 
     def describe_text(self) -> str:
         return (
@@ -72,5 +74,6 @@ def read_options(source: Source) -> ReadOptions:
         licenses=tuple(sorted(name.strip().lower() for name in source.allowed_spdx_licenses)),
         format=source.format or known.format,
         encoding=source.encoding,
+        quoting=source.quoting,
         max_bad_rows=source.max_bad_rows,
     )

@@ -7,12 +7,12 @@ from typing import Any, get_args
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from scholartok_assets.disk import read_json
 from scholartok_assets.errors import InputError
 from scholartok_assets.home import Home
 from scholartok_assets.recipe.conflicts import conflicts, output_conflicts
 from scholartok_assets.recipe.schema import Corpus, Recipe, Section
 from scholartok_assets.recipe.syntax import read_data
-from scholartok_assets.store import read_json
 
 SHIPPED = {path.stem: path for path in sorted((Path(__file__).parents[1] / "recipes").glob("*.yaml"))}
 
@@ -106,6 +106,10 @@ def describe(detail: ErrorDetails, section: type[Section], data: Any) -> str:
             return f"{where}: {detail['ctx']['error']}"
         case "too_short":
             return f"{where}: give at least one"
+        case "too_long":
+            return f"{where}: give at most {detail['ctx']['max_length']:,}"
+        case "less_than_equal":
+            return f"{where}: the limit is {detail['ctx']['le']:,}, and this is {detail['input']!s:.60}"
         case "model_type":
             return f"{where}: give keys and values ({', '.join(section.model_fields)}), not {detail['input']!r:.60}"
         case "tuple_type":

@@ -1,15 +1,14 @@
 """Variants of a recipe: `KEY=VALUE` settings, and the grid that several values make."""
 
 import itertools
+import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-import yaml
-
 from scholartok_assets.errors import InputError
 from scholartok_assets.recipe.load import validate
-from scholartok_assets.recipe.schema import Recipe
+from scholartok_assets.recipe.schema import MOST_ALIKE, Recipe
 from scholartok_assets.recipe.syntax import parse_yaml
 
 
@@ -20,7 +19,7 @@ def grid(settings: Sequence[str]) -> list[dict[str, Any]]:
         key, _, text = setting.partition("=")
         try:
             values = parse_yaml(f"[{text}]")
-        except (yaml.YAMLError, ValueError):
+        except ValueError:
             values = [text]
         if any(isinstance(value, dict) and None in value.values() for value in values):  # a template, like {text}
             values = [text]
@@ -29,6 +28,10 @@ def grid(settings: Sequence[str]) -> list[dict[str, Any]]:
                 f"--set {setting}: write KEY=VALUE, such as seed=7, seed=1,2,3 or 'vocab_sizes=[8192,16384]'."
             )
         axes.setdefault(key.strip(), []).extend(values)
+    if (count := math.prod(map(len, axes.values()))) > MOST_ALIKE:
+        raise InputError(
+            f"--set makes a sweep of {count:,} variants, and the limit is {MOST_ALIKE}. Give fewer values."
+        )
     return [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
 
 
@@ -81,6 +84,14 @@ def with_overrides(recipe: Recipe, overrides: Mapping[str, Any]) -> Recipe:
     variant = validate(data, f"{recipe.id}, with {describe_overrides(overrides)},")
     variant._folder, variant._origins = recipe._folder, recipe._origins
     return variant
+
+
+def checked_variants(recipe: Recipe, settings: Sequence[str]) -> list[dict[str, Any]]:
+    """The grid, with every mistake in it found before anything runs."""
+    variants = grid(settings)
+    for overrides in variants:
+        with_overrides(recipe, overrides)
+    return variants
 
 
 def describe_overrides(overrides: Mapping[str, Any]) -> str:

@@ -1,41 +1,64 @@
 """File patterns: ranges like `part-{00..16}`, alternatives like `{a,b}`, and the globs `*`, `?`, `[0-9]` and `**`."""
 
+import itertools
+import math
 import re
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 MOST_NAMES = 100_000
+LONGEST_PATTERN = 4096
 _BRACES = re.compile(r"\{(?:(\d+)\.\.(\d+)|([^{},]*(?:,[^{},]*)+))\}")
 
 
-def expand_ranges(pattern: str) -> list[str]:
-    match = _BRACES.search(pattern)
-    if not match:
-        return [pattern]
-    first, last, alternatives = match.groups()
-    tails = expand_ranges(pattern[match.end() :])
+def _choices(braces: re.Match[str]) -> Sequence[str] | range:
+    first, last, alternatives = braces.groups()
     if alternatives:
-        middles = alternatives.split(",")
-    elif int(first) > int(last):
-        raise ValueError(f"the range {match[0]} runs backwards; write {{{last}..{first}}}")
-    else:
-        middles = [str(number).zfill(len(first)) for number in range(int(first), int(last) + 1)[: MOST_NAMES + 1]]
-    if len(middles) * len(tails) > MOST_NAMES:
+        return alternatives.split(",")
+    if int(first) > int(last):
+        raise ValueError(f"the range {braces[0]} runs backwards; write {{{last}..{first}}}")
+    return range(int(first), int(last) + 1)[: MOST_NAMES + 1]
+
+
+def require_sound(pattern: str) -> None:
+    if len(pattern) > LONGEST_PATTERN:
+        raise ValueError(f"a pattern may have {LONGEST_PATTERN:,} characters; give a list of shorter ones")
+    if math.prod(len(_choices(braces)) for braces in _BRACES.finditer(pattern)) > MOST_NAMES:
         raise ValueError(f"{pattern!r} names more than {MOST_NAMES:,} files; use `*` instead")
-    return [pattern[: match.start()] + middle + tail for middle in middles for tail in tails]
+
+
+def expand_ranges(pattern: str) -> list[str]:
+    pieces, at = list[list[str]](), 0
+    for braces in _BRACES.finditer(pattern):
+        before, at = pattern[at : braces.start()], braces.end()
+        pieces.append([before + str(choice).zfill(len(braces[1] or "")) for choice in _choices(braces)])
+    return list(map("".join, itertools.product(*pieces, [pattern[at:]])))
 
 
 def is_glob(pattern: str) -> bool:
     return re.search(r"[*?\[]", pattern) is not None
 
 
+def _follow(pattern: str, name: str) -> tuple[set[int], bool]:
+    """How many of the pattern's parts the name can use up, and whether a folder above it uses up all of them."""
+    wanted, places, passed = pattern.split("/"), {0}, False
+    for part in name.split("/"):
+        passed |= len(wanted) in places
+        for index in range(len(wanted) - 1):
+            if index in places and wanted[index] == "**":
+                places.add(index + 1)
+        ahead = [(index, wanted[index]) for index in places if index < len(wanted)]
+        places = {index + 1 for index, own in ahead if own == part or fnmatchcase(part, own)}
+        places |= {index for index, own in ahead if own == "**"}
+    return places, passed
+
+
 def matches(pattern: str, name: str) -> bool:
     """`*` stays within a folder, and `**` stands for any number of folders."""
+    return pattern.count("/") + 1 in _follow(pattern, name)[0]
 
-    def walk(wanted: list[str], parts: list[str]) -> bool:
-        if not wanted or not parts:
-            return not wanted and not parts
-        if wanted[0] == "**":
-            return len(wanted) == 1 or any(walk(wanted[1:], parts[skip:]) for skip in range(len(parts)))
-        return (parts[0] == wanted[0] or fnmatchcase(parts[0], wanted[0])) and walk(wanted[1:], parts[1:])
 
-    return walk(pattern.split("/"), name.split("/"))
+def leads_through(pattern: str, name: str) -> bool:
+    """Whether the pattern could ask for this file, or for something in this folder."""
+    places, passed = _follow(pattern, name)
+    return bool(places) or (passed and not is_glob(pattern))

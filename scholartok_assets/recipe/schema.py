@@ -1,5 +1,6 @@
 """Every key of a recipe, with its default. `conflicts.py` holds the rules that span keys."""
 
+import re
 from collections.abc import Collection
 from fractions import Fraction
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PrivateAttr
 
-from scholartok_assets.recipe.patterns import expand_ranges
+from scholartok_assets.recipe.patterns import require_sound
 from scholartok_assets.recipe.tokenizer_names import short_names
 from scholartok_assets.recipe.values import (
     Bytes,
@@ -25,8 +26,15 @@ from scholartok_assets.recipe.values import (
 from scholartok_assets.text import slugs
 
 Format = Literal["parquet", "arrow", "json", "csv", "tsv", "text"]
+Quoting = Literal["standard", "none", "backslash"]
 OutputFormat = Literal["parquet", "arrow", "nanogpt", "llmc", "megatron", "nanotron", "mds"]
 Adapter = Literal["codeparrot", "fineweb", "finemath", "common_pile", "pressbooks", "libretexts", "doab"]
+
+# A release's version is a hash of its recipe, so a key that is newer than a release must not count unless it is set.
+ADDED_LATER = Field(exclude_if=lambda value: value is None)
+LARGEST_VOCABULARY = 1 << 22
+MOST_ALIKE = 256  # sizes, challengers, points of a curve, or variants in a sweep
+VocabSize = Annotated[Positive, Field(le=LARGEST_VOCABULARY)]
 
 
 def _format(value: object) -> object:
@@ -38,7 +46,13 @@ def _format(value: object) -> object:
 def _pattern(value: str) -> str:
     if value.startswith("/") or ".." in value.split("/"):
         raise ValueError(f"{value!r} leaves the source; write it relative to the repository or to `path`")
-    expand_ranges(value)
+    require_sound(value)
+    return value
+
+
+def _no_run_of_tokens(value: object) -> object:
+    if isinstance(value, str) and re.search(r"[,;\s]|[>\]][<\[]", value):
+        raise ValueError(f'{value!r} may be one token or several; write a list, like ["<s>", "</s>"]')
     return value
 
 
@@ -56,7 +70,10 @@ class Source(Section):
     installed: Literal["code", "docstrings"] | None = None
     files: Annotated[tuple[Annotated[Text, AfterValidator(_pattern)], ...], OneOrMore] = ()
     format: Annotated[Format, BeforeValidator(_format)] | None = None
+    config: Annotated[Text | None, ADDED_LATER] = None
+    split: Annotated[Text | None, ADDED_LATER] = None
     encoding: Encoding | None = None
+    quoting: Annotated[Quoting | None, ADDED_LATER] = None
     max_bad_rows: Whole = 0
     adapter: Adapter | None = None
     text_field: Text | None = None
@@ -89,7 +106,7 @@ class Rule(Section):
 
 class Challenger(Section):
     kind: Literal["superword", "digits", "pattern"]
-    vocab_size: Positive
+    vocab_size: VocabSize
     name: Name | None = None
     switch: Annotated[float, Field(gt=0, lt=1)] = 0.9
     group: Annotated[Positive, Field(le=3)] = 3
@@ -110,8 +127,8 @@ class Model(Section):
 
 
 class Curves(Section):
-    training_bytes: Annotated[tuple[Bytes, ...], OneOrMore] = ()
-    seeds: Annotated[tuple[Whole, ...], OneOrMore] = ()
+    training_bytes: Annotated[tuple[Bytes, ...], OneOrMore, Field(max_length=MOST_ALIKE)] = ()
+    seeds: Annotated[tuple[Whole, ...], OneOrMore, Field(max_length=MOST_ALIKE)] = ()
 
 
 class Report(Section):
@@ -159,9 +176,17 @@ class Recipe(Section):
     training_utf8_bytes: Bytes = 64 << 20
     validation_utf8_bytes: Bytes = 8 << 20
     vocab_sizes: Annotated[
-        tuple[Positive, ...], OneOrMore, Field(min_length=1), AfterValidator(lambda sizes: tuple(sorted(sizes)))
+        tuple[VocabSize, ...],
+        OneOrMore,
+        Field(min_length=1, max_length=MOST_ALIKE),
+        AfterValidator(lambda sizes: tuple(sorted(sizes))),
     ] = (16384, 32768)
-    special_tokens: Annotated[tuple[Text, ...], OneOrMore] = ("<|pad|>", "<|bos|>", "<|eos|>", "<|unk|>")
+    special_tokens: Annotated[tuple[Text, ...], OneOrMore, BeforeValidator(_no_run_of_tokens)] = (
+        "<|pad|>",
+        "<|bos|>",
+        "<|eos|>",
+        "<|unk|>",
+    )
     max_chunk_characters: Positive = 4096
     max_chunks_per_document: Positive = 4
     max_document_characters: Positive = 4_000_000
@@ -169,7 +194,7 @@ class Recipe(Section):
     on_shortfall: Literal["error", "shrink"] = "error"
     trainer: Trainer = Trainer()
     selection: Rule = Rule()
-    challengers: Annotated[tuple[Challenger, ...], OneOrMore] = ()
+    challengers: Annotated[tuple[Challenger, ...], OneOrMore, Field(max_length=MOST_ALIKE)] = ()
     baselines: Annotated[tuple[Text, ...], OneOrMore] = ()
     model: Model = Model()
     curves: Curves = Curves()

@@ -1,12 +1,14 @@
 """A folder against its manifest; the same for releases and corpora."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from scholartok_assets.disk import file_digest, read_json
 from scholartok_assets.errors import InputError
-from scholartok_assets.store import FORMAT_VERSION, cores, file_digest, read_json
+from scholartok_assets.machine import cores
+from scholartok_assets.records import FORMAT_VERSION
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
@@ -18,7 +20,7 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     try:
         manifest: dict[str, Any] = read_json(path)
         newer, _ = manifest["format_version"] > FORMAT_VERSION, manifest["files"].items()
-    except (ValueError, KeyError, TypeError, AttributeError):
+    except (InputError, KeyError, TypeError, AttributeError):
         raise InputError(f"{path} is damaged, or is not scholartok's. Restore it from a copy.") from None
     if newer:
         raise InputError(f"{path} has format version {manifest['format_version']}. Upgrade scholartok to read it.")
@@ -35,11 +37,30 @@ def checksums(folder: Path, names: Collection[str]) -> dict[str, str]:
         return dict(zip(names, pool.map(file_digest, (folder / name for name in names)), strict=True))
 
 
-def differences(folder: Path, expected: dict[str, str], unlisted: Collection[str] = ()) -> list[str]:
-    present = set(file_names(folder)) - {"manifest.json", *unlisted}
-    found = checksums(folder, sorted(present.intersection(expected)))
+def damaged(folder: Path, expected: Mapping[str, str]) -> dict[str, str]:
+    """What is wrong with each file that does not have its expected checksum."""
+    found = checksums(folder, [name for name in expected if (folder / name).is_file()])
+    return {
+        name: "has changed" if name in found else "is missing" for name in expected if found.get(name) != expected[name]
+    }
+
+
+def strangers(folder: Path, expected: Iterable[str]) -> list[str]:
+    return sorted(set(file_names(folder)) - {"manifest.json", *expected})
+
+
+def differences(folder: Path, expected: Mapping[str, str], unlisted: Collection[str] = ()) -> list[str]:
     return [
-        *(f"{name} is missing" for name in expected if name not in present),
-        *(f"{name} has changed" for name in found if found[name] != expected[name]),
-        *(f"{name} is not in the manifest" for name in sorted(present.difference(expected))),
+        *(f"{name} {problem}" for name, problem in damaged(folder, expected).items()),
+        *(f"{name} is not in the manifest" for name in strangers(folder, [*expected, *unlisted])),
     ]
+
+
+def released_file(folder: Path, name: str) -> Path:
+    """One file of a release, once it has been seen to match the manifest."""
+    if damaged(folder, {name: read_manifest(folder)["files"].get(name, "")}):
+        raise InputError(
+            f"{folder / name} is missing or is not the file that was released. Restore it from a copy, "
+            "or move the release's folder away and run its recipe again."
+        )
+    return folder / name

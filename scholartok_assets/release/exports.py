@@ -7,7 +7,8 @@ from pathlib import Path
 
 from tokenizers import Tokenizer
 
-from scholartok_assets.store import FORMAT_VERSION, write_json
+from scholartok_assets.disk import write_json
+from scholartok_assets.records import FORMAT_VERSION
 from scholartok_assets.training.bytelevel import token_bytes, unreachable
 
 _ROLES = {

@@ -1,27 +1,31 @@
 """Writing a release."""
 
-import os
+import logging
 import shutil
 from collections.abc import Mapping
 from importlib.metadata import version as installed
 from pathlib import Path
 
+from scholartok_assets.disk import make_folder, sync, write_json
 from scholartok_assets.encoding import PROBES, encode_rows, load_tokenizer
 from scholartok_assets.errors import ScholartokError
 from scholartok_assets.evaluation.selection import Selection
 from scholartok_assets.home import Home
 from scholartok_assets.recipe.portable import NOT_IN_A_RELEASE
 from scholartok_assets.recipe.schema import Recipe
+from scholartok_assets.records import FORMAT_VERSION, digest
 from scholartok_assets.release.card import model_card
-from scholartok_assets.release.checksums import checksums, file_names
+from scholartok_assets.release.checksums import checksums, damaged, file_names, read_manifest, released_file
 from scholartok_assets.release.exports import export_tiktoken, special_roles, transformers_config
 from scholartok_assets.release.manifest import Golden, Made, Manifest, Provenance
 from scholartok_assets.report.page import Findings, Identity, render
 from scholartok_assets.sampling.mixture import Mixture
 from scholartok_assets.sampling.split import SPLITS
 from scholartok_assets.sources.pin import Pin
-from scholartok_assets.store import FORMAT_VERSION, Content, digest, make_folder, write_json
+from scholartok_assets.store import Content
 from scholartok_assets.training.fit import Candidate
+
+log = logging.getLogger("scholartok")
 
 
 def require_passed(checks: Mapping[str, Mapping[str, bool]]) -> None:
@@ -30,9 +34,16 @@ def require_passed(checks: Mapping[str, Mapping[str, bool]]) -> None:
         f"{name} ({subject})" for subject, results in checks.items() for name, passed in results.items() if not passed
     ]:
         raise ScholartokError(
-            f"Nothing was frozen, because these checks failed: {', '.join(failed)}. If files in the home's store/ "
-            "were changed or damaged, delete them and run again; otherwise this is a fault in scholartok."
+            f"Nothing was frozen, because these checks failed: {', '.join(failed)}. This is a fault in scholartok."
         )
+
+
+def _require_intact(release: Path) -> None:
+    """A release is never rewritten. Its owner may well have edited its card, but its tokenizers must be its own."""
+    for name, problem in damaged(release, read_manifest(release)["files"]).items():
+        if name.endswith("tokenizer.json"):
+            released_file(release, name)
+        log.warning("Warning: %s %s since it was released.", release / name, problem.replace("is missing", "has gone"))
 
 
 def freeze(
@@ -106,9 +117,9 @@ def freeze(
             ],
         )
         write_json(folder / "manifest.json", manifest)
-        for name in file_names(folder):  # a release must outlive a power cut
-            with (folder / name).open("rb") as file:
-                os.fsync(file.fileno())
 
     release = home.releases(recipe.id) / version
-    return Content(release, version, version, reused=not make_folder(release, write, home.locks))
+    sync(*mixture.folder.iterdir(), mixture.folder, home.store)  # the manifest names its splits
+    if reused := not make_folder(release, write, home.locks):
+        _require_intact(release)
+    return Content(release, version, version, reused)

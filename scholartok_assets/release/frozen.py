@@ -6,9 +6,7 @@ from pathlib import Path
 from tokenizers import Tokenizer
 
 from scholartok_assets.encoding import load_tokenizer
-from scholartok_assets.errors import InputError
-from scholartok_assets.release.checksums import read_manifest
-from scholartok_assets.store import file_digest
+from scholartok_assets.release.checksums import released_file
 
 
 class Release:
@@ -20,11 +18,7 @@ class Release:
     @classmethod
     def open(cls, path: str | Path) -> "Release":
         """Load the release in that folder, after checking its tokenizer against its manifest."""
-        file = Path(path) / "tokenizer.json"
-        expected = read_manifest(Path(path))["files"].get(file.name)
-        if not file.is_file() or file_digest(file) != expected:
-            raise InputError(f"{file} is missing or is not the file that was released. Restore it from a copy.")
-        return cls(load_tokenizer(file.read_text(encoding="utf-8")))
+        return cls(load_tokenizer(released_file(Path(path), "tokenizer.json").read_text(encoding="utf-8")))
 
     def encode(self, text: str) -> list[int]:
         """The text's ids. Nothing is added, and a special token's spelling is ordinary text."""

@@ -6,13 +6,15 @@ from functools import cached_property
 from pathlib import Path
 from urllib.parse import quote
 
+from scholartok_assets.disk import locked, read_json, write_json
 from scholartok_assets.evaluation.drift import Drift
 from scholartok_assets.evaluation.metrics import Evaluation
 from scholartok_assets.evaluation.selection import Selection
 from scholartok_assets.home import Home
+from scholartok_assets.records import Versioned
+from scholartok_assets.release.checksums import released_file
 from scholartok_assets.release.links import follow
 from scholartok_assets.sources.tokenizer_files import TokenizerFile
-from scholartok_assets.store import Versioned, locked, read_json, write_json
 
 
 class Ledger(Versioned):
@@ -33,14 +35,14 @@ class StoredRelease:
 
     @cached_property
     def selection(self) -> Selection:
-        return Selection.model_validate(read_json(self.folder / "selection.json"))
+        return Selection.model_validate(read_json(released_file(self.folder, "selection.json")))
 
     @cached_property
     def evaluation(self) -> Evaluation:
-        return Evaluation.model_validate(read_json(self.folder / "evaluation.json"))
+        return Evaluation.model_validate(read_json(released_file(self.folder, "evaluation.json")))
 
     def candidate(self, name: str) -> TokenizerFile:
-        return TokenizerFile(self.folder / "candidates" / name / "tokenizer.json")
+        return TokenizerFile(released_file(self.folder, f"candidates/{name}/tokenizer.json"))
 
     @property
     def home(self) -> Home:

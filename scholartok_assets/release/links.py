@@ -3,9 +3,9 @@
 from contextlib import suppress
 from pathlib import Path
 
+from scholartok_assets.disk import point, sync
 from scholartok_assets.errors import InputError
 from scholartok_assets.home import Home
-from scholartok_assets.store import point
 
 
 def move_link(name: str, release: Path) -> None:
@@ -21,6 +21,7 @@ def adopt_first(release: Path) -> None:
     """`current` is the first release; after that, only a promotion moves it."""
     with suppress(FileExistsError):
         release.with_name("current").symlink_to(release.name)
+        sync(release.parent)
 
 
 def follow(link: Path) -> Path | None:

@@ -35,11 +35,11 @@ def verify_release(folder: Path) -> Manifest:
 def retrain(folder: Path, manifest: Manifest, homes: Sequence[Path]) -> Iterator[str]:
     """Fit each candidate alone with `tokenizers`, and say how it went."""
     train = next((path for home in homes if (path := home / manifest.splits["train"]).is_file()), None)
+    again = f"`scholartok run {folder / 'recipe.json'}` makes it again."
     if not train:
         raise InputError(
             f"Cannot retrain: the training split, {manifest.splits['train']}, is not in this home. "
-            "Name the release's home with --home, "
-            f"or make the split again with `scholartok run {folder / 'recipe.json'}`."
+            f"Name the release's home with --home. Otherwise, {again}"
         )
     recipe = load_recipe(folder / "recipe.json")
     two_stage = {challenger.label for challenger in recipe.challengers if challenger.kind == "superword"}
@@ -47,9 +47,12 @@ def retrain(folder: Path, manifest: Manifest, homes: Sequence[Path]) -> Iterator
         if name in two_stage:
             yield f"{name}: not retrained, because tokenizers cannot train in two stages"
             continue
-        trained = train_reference(
-            read_texts(train), made.pattern, recipe.special_tokens, made.vocab_size, recipe.trainer
-        )
+        try:
+            trained = train_reference(
+                read_texts(train), made.pattern, recipe.special_tokens, made.vocab_size, recipe.trainer
+            )
+        except (OSError, ValueError):
+            raise InputError(f"Cannot retrain: {train} is damaged. {again}") from None
         if trained.to_str(pretty=True).encode() != (folder / "candidates" / name / "tokenizer.json").read_bytes():
             raise ScholartokError(
                 f"{name}: tokenizers trains another file from {train}. Check whether that split was changed."

@@ -10,6 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 
 from scholartok_assets.recipe.schema import Recipe
+from scholartok_assets.records import Record, Summary
 from scholartok_assets.sampling.chunks import Chunk, cut, read_chunks, write_chunks
 from scholartok_assets.sampling.quotas import SLACK, parent_cap, quotas
 from scholartok_assets.sampling.sample import Sample, draw_sample, totals
@@ -18,7 +19,6 @@ from scholartok_assets.sampling.split import SPLITS, Split
 from scholartok_assets.sources.documents import Drop
 from scholartok_assets.sources.parallel import for_each_source
 from scholartok_assets.sources.pin import Pin
-from scholartok_assets.store import Record, Summary
 from scholartok_assets.text import size
 
 log = logging.getLogger("scholartok")

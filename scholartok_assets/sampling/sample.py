@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from scholartok_assets.recipe.schema import Recipe
+from scholartok_assets.records import Summary
 from scholartok_assets.sampling.chunks import Chunk, spans, write_chunks
 from scholartok_assets.sampling.quotas import parent_cap, quotas
 from scholartok_assets.sampling.split import SPLITS, Split, split_of
@@ -16,7 +17,6 @@ from scholartok_assets.sources.documents import Document, Drop
 from scholartok_assets.sources.parallel import current_task
 from scholartok_assets.sources.pin import Pin
 from scholartok_assets.sources.scan import scan
-from scholartok_assets.store import Summary
 from scholartok_assets.text import size
 
 log = logging.getLogger("scholartok")

@@ -4,8 +4,9 @@ import codecs
 import hashlib
 import io
 import json
+import logging
 import re
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Mapping
 from contextlib import suppress
 from enum import StrEnum
 from string import Formatter
@@ -14,10 +15,12 @@ from typing import Any, NamedTuple
 from scholartok_assets.errors import InputError
 from scholartok_assets.recipe.known import ReadOptions
 from scholartok_assets.recipe.values import template_fields
-from scholartok_assets.sources.files import File
-from scholartok_assets.sources.readers import read_rows
+from scholartok_assets.sources.files import File, format_by_name
+from scholartok_assets.sources.readers import read_rows, rows
 from scholartok_assets.sources.readers.rows import BadRow, plain_key
+from scholartok_assets.text import named_counts, some_of
 
+log = logging.getLogger("scholartok")
 ROWS_TO_FIND_A_FIELD = 10_000
 _ABSENT: Any = object()
 _URL = re.compile(r"(?:[a-z][a-z0-9+.-]*://|(?=www\.))([^/?#\s]+)([^#]*)", re.IGNORECASE)
@@ -55,7 +58,7 @@ def normal_parent(parent: str, segments: int | None = None) -> str:
 
 def _as_record(value: Any) -> dict[str, Any]:
     """A list's fields are its indices. What is neither a record nor a list, nor their JSON, has none."""
-    if isinstance(value, str):
+    if isinstance(value, str) and len(value) < 2 * rows.MOST_VALUES:
         with suppress(ValueError, RecursionError):
             value = json.loads(value)
     if isinstance(value, list):
@@ -111,6 +114,8 @@ class _Fields:
             values = [self._get(row, name) if name else "" for _, name, _, _ in self.template]
             if None in values or not any(value != "" for value in values):
                 return None
+            if binary := next((value for value in values if isinstance(value, bytes)), None):
+                return binary
             spelled = [v if isinstance(v, str) else json.dumps(v, ensure_ascii=False, default=str) for v in values]
             return "".join(literal + value for (literal, *_), value in zip(self.template, spelled, strict=True))
         text = self._get(row, self.reading.text or "text")
@@ -124,10 +129,7 @@ class _Fields:
         text = self._text(row)
         parent = _label(self._get(row, reading.parent)) if reading.parent else None
         licenses = self._get(row, reading.license) if reading.licenses else None
-        if isinstance(text, bytes):
-            with suppress(UnicodeDecodeError):
-                text = text.decode()
-        if text is None or text == "":
+        if text is None or text in ("", b""):
             return Drop.NO_TEXT
         if not isinstance(text, str):
             return Drop.NOT_TEXT
@@ -185,6 +187,7 @@ def read_documents(
                 seen |= dict.fromkeys(row)
                 if number >= ROWS_TO_FIND_A_FIELD:
                     break
+            row.clear()  # the readers still refer to it while they read the next, and both may be huge
     if fields.unseen and seen:
         path, key = next(iter(fields.unseen.items()))
         advice = "`text_field` or `text_template`" if key == "text_field" else f"`{key}`"
@@ -192,3 +195,14 @@ def read_documents(
         raise InputError(
             f"{file.label}: no row has the field `{path}`. Its fields are: {listed}. Name the right one with {advice}."
         )
+
+
+def warn_of_unusable(drops: Mapping[tuple[File, ReadOptions], Mapping[str, int]]) -> None:
+    """Name the files that gave no document. A module may well be empty, or have no docstring."""
+    named = [
+        f"{file.label} ({named_counts(own) if own else 'no rows'})"
+        for (file, reading), own in drops.items()
+        if not reading.docstrings and (file.size or format_by_name(file.name) != "text")
+    ]
+    if named:
+        log.warning("Warning: no row is usable in %s.", some_of(named, 10))

@@ -1,5 +1,6 @@
 """Local files, known by their content, and the installed packages that the demo reads."""
 
+import errno
 import json
 import logging
 import os
@@ -7,11 +8,17 @@ from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 from pathlib import Path
 
-from scholartok_assets.errors import InputError
+from scholartok_assets.disk import file_digest
+from scholartok_assets.errors import InputError, refuse_url
 from scholartok_assets.home import Home
+from scholartok_assets.machine import cores
 from scholartok_assets.recipe.schema import Source
-from scholartok_assets.sources.files import File, choose
-from scholartok_assets.store import Store, cores, file_digest
+from scholartok_assets.recipe.syntax import as_text
+from scholartok_assets.sources.cards import CARD, select
+from scholartok_assets.sources.files import File, format_by_name
+from scholartok_assets.sources.listing import Listing, choose
+from scholartok_assets.sources.unchanged import stamp
+from scholartok_assets.store import Store
 from scholartok_assets.text import printable, size
 
 log = logging.getLogger("scholartok")
@@ -40,27 +47,44 @@ def _saved_shards(folder: Path) -> list[str] | None:
         return None
 
 
-def _walk(root: Path) -> dict[str, Path]:
-    found, visited = {}, set()
-    for top, folders, names in os.walk(root, followlinks=True):
-        folder = Path(top)
-        if (real := folder.resolve()) in visited or Home(real.parent).owns(real.name):
+def _why_no_file(path: Path) -> str | None:
+    if path.exists():
+        return "it is a pipe or a device, which cannot be read twice"
+    return f"it is a link to {path.readlink()}, which is not there" if path.is_symlink() else None
+
+
+def _walk(root: Path) -> tuple[Listing, dict[str, Path]]:
+    paths: dict[str, Path] = {}
+    sizes: dict[str, int] = {}
+    skipped: dict[str, str] = {}
+    unreachable: dict[str, str] = {}
+    visited: dict[Path, str] = {}
+
+    def name_of(path: str | Path) -> str:
+        return printable(Path(path).relative_to(root).as_posix())
+
+    def cannot_list(error: OSError) -> None:
+        if error.errno != errno.EACCES or Path(error.filename) == root:
+            raise error
+        unreachable[name_of(error.filename)] = "the folder's permissions forbid it"
+
+    for top, folders, names in os.walk(root, followlinks=True, onerror=cannot_list):
+        folder, own = Path(top), f"{name_of(top)}/"
+        first = visited.setdefault(real := folder.resolve(), own)
+        if first != own or Home(real.parent).owns(real.name):
+            skipped[own] = "scholartok's own folder" if first == own else "a link to a folder that is read already"
             folders.clear()
             continue
-        visited.add(real)
+        skipped |= {f"{name_of(folder / name)}/": "a hidden folder" for name in folders if name.startswith(".")}
         folders[:] = sorted(name for name in folders if not name.startswith("."))
-        saved = _saved_shards(folder) if "state.json" in names else None
-        for name in saved or names:
-            if (path := folder / name).is_file():
-                found[printable(path.relative_to(root).as_posix())] = path
-            elif saved:
-                raise InputError(f"{path} is listed in state.json but is missing. Save or copy the dataset again.")
-    return found
-
-
-def stamp(status: os.stat_result) -> str:
-    """It changes whenever the file does."""
-    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}:{status.st_ino}"
+        if saved := _saved_shards(folder) if "state.json" in names else None:
+            skipped |= {name_of(folder / name): "no shard of its saved dataset" for name in set(names) - set(saved)}
+        for path in (folder / name for name in saved or names):
+            if path.is_file():
+                paths[name_of(path)], sizes[name_of(path)] = path, path.stat().st_size
+            else:
+                unreachable[name_of(path)] = _why_no_file(path) or "it is listed in state.json but is missing"
+    return Listing(str(root), sizes, lambda: as_text((root / CARD).read_bytes()), skipped, unreachable), paths
 
 
 def _identify(paths: dict[str, Path], store: Store | None, topic: str) -> list[File]:
@@ -76,20 +100,28 @@ def _identify(paths: dict[str, Path], store: Store | None, topic: str) -> list[F
             digests.update(pool.map(lambda name: (stamps[name], file_digest(paths[name])), new))
         store.remember(digests, "digests", topic)
     return [
-        File(name, statuses[name].st_size, digests[stamps[name]], str(path), str(path)) for name, path in paths.items()
+        File(name, statuses[name].st_size, digests[stamps[name]], str(path), str(path), stamps[name])
+        for name, path in paths.items()
     ]
 
 
 def local_files(source: Source, root: Path, store: Store | None) -> list[File]:
+    written = source.path or ""
     if root.is_file():
-        return _identify({printable(root.name): root}, store, str(root))
+        # In the Hub's cache, a link leads to a file without a suffix, and nothing else tells CSV from text.
+        named_as_csv = format_by_name(root.name) is None and format_by_name(written) in ("csv", "tsv")
+        name = printable(Path(written).name if named_as_csv else root.name)
+        select(str(root), "", [name], source)  # refuses a file of another split than the one asked for
+        return _identify({name: root}, store, str(root))
     if not root.is_dir():
+        refuse_url(written, "Download the files, or name a Hub dataset with `repo`")
         raise InputError(
-            f"{root} does not exist. Correct the path; in a recipe, it is relative to the recipe's folder."
+            f"{root} cannot be read: {why}. Save its content to a file."
+            if (why := _why_no_file(root))
+            else f"{root} does not exist. Correct the path; in a recipe, it is relative to the recipe's folder."
         )
-    paths = _walk(root)
-    names = choose({name: path.stat().st_size for name, path in paths.items()}, source.files, source.format, str(root))
-    return _identify({name: paths[name] for name in names}, store, f"{root} {source.files}")
+    listing, paths = _walk(root)
+    return _identify({name: paths[name] for name in choose(listing, source)}, store, f"{root} {source.files}")
 
 
 def installed_files(store: Store | None) -> list[File]:

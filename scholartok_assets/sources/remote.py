@@ -89,7 +89,13 @@ class RemoteFile(io.RawIOBase):
         if response.history and self._reuse_link:
             self._direct = str(response.url)
         self._response = response
-        sent = re.match(r"bytes (\d+)-", response.headers.get("Content-Range", ""))
+        sent = re.match(r"bytes (\d+)-\d*/?(\d*)", response.headers.get("Content-Range", ""))
+        whole = sent[2] if sent else response.headers.get("Content-Length")
+        if whole and int(whole) != self.size:
+            raise InputError(
+                f"{self.label} has changed: it was listed with {self.size:,} bytes, and is served with {int(whole):,}. "
+                "Check HF_ENDPOINT and any proxy, then run the same command again."
+            )
         skip = start - (int(sent[1]) if sent and response.status_code == 206 else 0)
         if skip < 0 or (skip > LONGEST_SKIP and not self.streaming):
             raise ScholartokError(

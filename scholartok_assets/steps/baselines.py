@@ -1,15 +1,14 @@
 """Baselines: outside tokenizers, copied into the store so that what is measured is what was found."""
 
-import shutil
 from functools import cached_property
 from pathlib import Path
 
-from scholartok_assets.encoding import load_tokenizer
 from scholartok_assets.graph import Artifacts, Node, Run, effect
 from scholartok_assets.recipe.schema import Recipe
 from scholartok_assets.recipe.tokenizer_names import short_name
+from scholartok_assets.records import Summary
 from scholartok_assets.sources.tokenizer_files import TokenizerFile, find_tokenizer
-from scholartok_assets.store import Content, Summary, load_result
+from scholartok_assets.store import Content, load_result
 from scholartok_assets.text import markdown
 
 
@@ -23,7 +22,7 @@ class Baseline(Summary):
 
 def find_baseline(recipe: Recipe, written: str) -> TokenizerFile:
     found = find_tokenizer(written, recipe.locate(written))
-    load_tokenizer(found.read(), f"The baseline {short_name(written)}")
+    found.load(f"The baseline {short_name(written)}")
     return found
 
 
@@ -32,7 +31,7 @@ def fetch_baseline(run: Run, written: str, _: Artifacts) -> Content:
     found = find_baseline(run.recipe, written)
 
     def copy(folder: Path) -> Baseline:
-        shutil.copyfile(found.path, folder / "tokenizer.json")
+        (folder / "tokenizer.json").write_bytes(found.content)
         return Baseline(pinned=found.pinned)
 
     return run.store.keep("baseline", (found.digest, found.pinned), copy)

@@ -7,20 +7,24 @@ from pathlib import Path
 from typing import Any
 
 from scholartok_assets.corpus.folders import folder_for, link_release
-from scholartok_assets.corpus.manifest import CorpusManifest
+from scholartok_assets.corpus.manifest import CorpusManifest, read_corpus
 from scholartok_assets.corpus.plan import Plan, describe_vocabulary, input_files
-from scholartok_assets.corpus.run import begin, finish, read_corpus, verify_corpus
+from scholartok_assets.corpus.run import begin, finish
 from scholartok_assets.corpus.scratch import Scratch
+from scholartok_assets.disk import locked
 from scholartok_assets.errors import InputError
 from scholartok_assets.graph import Artifacts, Node, Run, effect
+from scholartok_assets.machine import cores
 from scholartok_assets.recipe.schema import Corpus, Recipe
 from scholartok_assets.recipe.tokenizer_names import short_name
+from scholartok_assets.records import digest
 from scholartok_assets.release.ledger import StoredRelease
 from scholartok_assets.sampling.quotas import quotas
-from scholartok_assets.sources.tokenizer_files import TokenizerFile, find_tokenizer
+from scholartok_assets.sources.pretrained import find_pretrained
+from scholartok_assets.sources.tokenizer_files import TokenizerFile
 from scholartok_assets.steps.release import release
 from scholartok_assets.steps.sources import observe
-from scholartok_assets.store import Content, cores, digest, locked
+from scholartok_assets.store import Content
 from scholartok_assets.text import slugs
 
 
@@ -40,7 +44,7 @@ def _tokenizers(recipe: Recipe, wanted: Sequence[str], frozen: StoredRelease) ->
         elif written in recipe.candidates:
             raise InputError(f"The release {frozen.version} has no candidate {written}. Materialize release again.")
         else:
-            name, file = short_name(written), find_tokenizer(written, recipe.locate(written))
+            name, file = short_name(written), find_pretrained(written, recipe.locate(written))
         files[f"{name}-{len(files) + 1}" if name in files else name] = file
     return {slug: files[name] for name, slug in slugs(files).items()}
 
@@ -69,8 +73,9 @@ def begin_corpus(run: Run, settings: CorpusSettings, inputs: Artifacts) -> Path:
     # A cluster's last step comes here again, and must not take its own run's work for an earlier run's.
     begun = scratch.root / f"begun-by-{run.id}"
     with locked(scratch.lock):
-        if not scratch.finished and not begun.exists():
+        if not begun.exists():
             begin(out, plan, tokenizers, sorted(path for path in out.parent.iterdir() if not path.is_symlink()))
+        if scratch.begun:
             begun.touch()
     return out
 
@@ -79,8 +84,7 @@ def begin_corpus(run: Run, settings: CorpusSettings, inputs: Artifacts) -> Path:
 def corpus(run: Run, settings: CorpusSettings, inputs: Artifacts) -> Content:
     out = begin_corpus(run, settings, inputs)
     with locked(Scratch(out).lock):
-        if reused := Scratch(out).finished:
-            verify_corpus(out)
+        reused = Scratch(out).finished
         manifest = finish(out, cores())
     link_release(inputs.one(release).version, out)
     return Content(out, digest(manifest.files), reused=reused)

@@ -9,13 +9,13 @@ from scholartok_assets.evaluation.curves import Point, size_curve
 from scholartok_assets.evaluation.heldout import encode_held_out
 from scholartok_assets.graph import Node, step
 from scholartok_assets.recipe.schema import Recipe
+from scholartok_assets.records import Record
 from scholartok_assets.sampling.mixture import MixtureSettings, mix_samples
 from scholartok_assets.sampling.sample import Sample
 from scholartok_assets.sources.pin import Pin
 from scholartok_assets.steps.fits import plain_settings
 from scholartok_assets.steps.samples import sample_nodes
 from scholartok_assets.steps.splits import Validation
-from scholartok_assets.store import Record
 from scholartok_assets.training.bytelevel import tokenizer_json
 from scholartok_assets.training.fit import FitSettings, fit_bpe
 

@@ -9,10 +9,10 @@ from scholartok_assets.evaluation.leakage import Leakage, audit_leakage
 from scholartok_assets.evaluation.selection import Selection, select
 from scholartok_assets.graph import Check, Node, step
 from scholartok_assets.recipe.schema import Recipe
+from scholartok_assets.records import Record
 from scholartok_assets.steps.metrics import Measured
 from scholartok_assets.steps.selection import resample
 from scholartok_assets.steps.splits import SplitText, Validation
-from scholartok_assets.store import Record
 
 
 @dataclass(frozen=True)

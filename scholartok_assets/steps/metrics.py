@@ -11,9 +11,9 @@ from scholartok_assets.evaluation.heldout import Encoded, encode_held_out
 from scholartok_assets.evaluation.metrics import METRICS, Measures, measure
 from scholartok_assets.graph import Check, Node, step
 from scholartok_assets.recipe.schema import Recipe
+from scholartok_assets.records import Summary
 from scholartok_assets.steps.baselines import Baseline
 from scholartok_assets.steps.splits import Validation
-from scholartok_assets.store import Summary
 from scholartok_assets.text import markdown
 from scholartok_assets.training.fit import Candidate
 

@@ -7,7 +7,7 @@ from scholartok_assets import steps
 from scholartok_assets.errors import InputError
 from scholartok_assets.graph import Artifact, Artifacts
 from scholartok_assets.recipe.schema import Recipe
-from scholartok_assets.store import digest
+from scholartok_assets.records import digest
 
 
 def _not_made_by(recipe: Recipe, artifacts: Iterable[Artifact[Any]]) -> list[Artifact[Any]]:

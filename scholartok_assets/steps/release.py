@@ -9,6 +9,7 @@ from scholartok_assets.evaluation.metrics import Evaluation, ratio
 from scholartok_assets.graph import Artifacts, Check, Node, Run, effect
 from scholartok_assets.recipe.portable import portable
 from scholartok_assets.recipe.schema import Recipe
+from scholartok_assets.release.checksums import released_file
 from scholartok_assets.release.freeze import freeze, require_passed
 from scholartok_assets.release.ledger import StoredRelease
 from scholartok_assets.release.links import follow
@@ -51,7 +52,7 @@ def drift_from_current(run: Run, graph: Artifacts) -> Drift | None:
         return None
     decided = graph.one(selection)
     new, measured = graph.of(vocabulary)[decided.selected], graph.of(measurement)[decided.selected]
-    frozen, held_out = TokenizerFile(current / "tokenizer.json"), graph.one(validation).held_out
+    frozen, held_out = TokenizerFile(released_file(current, "tokenizer.json")), graph.one(validation).held_out
     return measure_drift(frozen, current.name, new.file, measured.encoded.tokens, held_out, decided.rule)
 
 

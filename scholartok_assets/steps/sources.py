@@ -3,8 +3,9 @@
 from scholartok_assets.graph import Artifacts, Node, Run, effect
 from scholartok_assets.recipe.known import read_options
 from scholartok_assets.recipe.schema import Recipe, Source
+from scholartok_assets.records import Record, digest
 from scholartok_assets.sources.pin import Pin, pin
-from scholartok_assets.store import Content, Record, digest, load_result
+from scholartok_assets.store import Content, load_result
 from scholartok_assets.text import markdown, slugs
 
 # Keys of a source that change neither which files it has nor how they are read, with their defaults.

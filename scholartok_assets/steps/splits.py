@@ -7,9 +7,9 @@ from pathlib import Path
 
 from scholartok_assets.evaluation.heldout import HeldOut
 from scholartok_assets.graph import Node, step
+from scholartok_assets.records import Record, Summary
 from scholartok_assets.sampling.mixture import Mixture, SplitCounts
 from scholartok_assets.sources.documents import Drop
-from scholartok_assets.store import Record, Summary
 
 
 class SplitText(Summary):

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from scholartok_assets.store import Record, Versioned
+from scholartok_assets.records import Record, Versioned
 
 
 class Dataset(Record):

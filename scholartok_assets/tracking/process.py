@@ -18,9 +18,10 @@ from mlflow import MlflowClient
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, Run, RunTag, ViewType
 from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
+from scholartok_assets.disk import locked, read_json, replacing
 from scholartok_assets.errors import explain
 from scholartok_assets.home import Home
-from scholartok_assets.store import digest, locked, read_json, replacing
+from scholartok_assets.records import digest
 from scholartok_assets.tracking.entries import Entry, RunEntry
 
 KEY, RECIPE, FILES, NOTE = "scholartok.key", "scholartok.recipe", "scholartok.files", "mlflow.note.content"
@@ -40,6 +41,20 @@ def _create_store(home: Home) -> None:
         sqlalchemy.event.remove(sqlalchemy.Engine, "connect", hurry)
 
 
+def _follow_move(home: Home) -> None:
+    """MLflow keeps absolute addresses for its files. Its default experiment, 0, tells where the home was."""
+    now = (home.mlflow / "artifacts").as_uri()
+    with closing(sqlite3.connect(home.mlflow / "mlflow.db", timeout=60)) as database, database:
+        (default,) = database.execute("SELECT artifact_location FROM experiments WHERE experiment_id = 0").fetchone()
+        if (then := default.removesuffix("/0")) != now:
+            for table, column in (("experiments", "artifact_location"), ("runs", "artifact_uri")):
+                database.execute(
+                    f"UPDATE {table} SET {column} = ?1 || substr({column}, length(?2) + 1) "
+                    f"WHERE instr({column}, ?2) = 1",
+                    (now, then),
+                )
+
+
 def _edited(before: dict[str, str], now: dict[str, str]) -> str:
     """The first few keys that differ, by their last words."""
     keys = (key.rpartition(".")[2] for key in now | before if before.get(key) != now.get(key))
@@ -52,8 +67,8 @@ class Client:
     def __init__(self, home: Home) -> None:
         self.home, self.lock = home, home.locks / "mlflow"
         with locked(self.lock):
-            if not os.environ.get("MLFLOW_TRACKING_URI") and not (home.mlflow / "mlflow.db").exists():
-                _create_store(home)
+            if not os.environ.get("MLFLOW_TRACKING_URI"):
+                (_follow_move if (home.mlflow / "mlflow.db").exists() else _create_store)(home)
             self.mlflow = MlflowClient(home.tracking_uri)
             self.mlflow.search_experiments(max_results=1)
 

@@ -15,6 +15,7 @@ from scholartok_assets.graph import Artifacts, Run
 from scholartok_assets.recipe.overrides import describe_overrides
 from scholartok_assets.recipe.portable import NOT_IN_A_RELEASE
 from scholartok_assets.recipe.schema import Recipe, Source
+from scholartok_assets.records import digest
 from scholartok_assets.release.checksums import read_manifest
 from scholartok_assets.release.ledger import StoredRelease
 from scholartok_assets.sources.pin import Pin
@@ -25,7 +26,6 @@ from scholartok_assets.steps.provenance import recipe_used
 from scholartok_assets.steps.release import as_released
 from scholartok_assets.steps.sources import observe
 from scholartok_assets.steps.vocabularies import vocabulary
-from scholartok_assets.store import digest
 from scholartok_assets.text import markdown, slugs
 from scholartok_assets.tracking.entries import Dataset, Entry, RunEntry
 from scholartok_assets.tracking.tracker import Runs, Tracker

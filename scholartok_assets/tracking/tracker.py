@@ -12,9 +12,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
+from scholartok_assets.disk import write_json
 from scholartok_assets.errors import ScholartokError
 from scholartok_assets.home import Home
-from scholartok_assets.store import write_json
 from scholartok_assets.tracking.entries import Entry
 
 log = logging.getLogger("scholartok")

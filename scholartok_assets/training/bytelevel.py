@@ -62,7 +62,12 @@ def unreachable(tokenizer: Tokenizer, tokens: Sequence[str]) -> list[str]:
     return [token for token in tokens if len(model.tokenize(token)) > 1]
 
 
-def check_patterns(recipe: Recipe) -> None:
+def check_spellings(recipe: Recipe) -> None:
+    for token in recipe.special_tokens:
+        if (decoded := decoders.ByteLevel().decode([token])) != token:
+            raise InputError(
+                f"special_tokens: a byte-level tokenizer would decode {token!r} as {decoded!r}. Spell it in ASCII."
+            )
     for challenger in recipe.challengers:
         if challenger.pattern:
             _check_pattern(challenger.pattern, challenger.label)

@@ -8,10 +8,11 @@ from functools import cached_property
 from pathlib import Path
 
 from scholartok_assets.errors import InputError
+from scholartok_assets.machine import cores
 from scholartok_assets.recipe.schema import Trainer
+from scholartok_assets.records import Record, Summary
 from scholartok_assets.sampling.chunks import read_groups, read_texts
 from scholartok_assets.sources.tokenizer_files import TokenizerFile
-from scholartok_assets.store import Record, Summary, cores
 from scholartok_assets.training.bytelevel import BYTES, LOOSE, Digits, tokenizer_json
 from scholartok_assets.training.reference import merges_of, train_reference
 

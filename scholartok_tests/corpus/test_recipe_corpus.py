@@ -11,8 +11,9 @@ from tokenizers import Tokenizer
 from scholartok_assets import Release, build_definitions, load_recipe
 from scholartok_assets.corpus import layout
 from scholartok_assets.corpus.plan import input_files
-from scholartok_assets.corpus.run import begin, finish
+from scholartok_assets.corpus.run import begin, finish, still_due
 from scholartok_assets.defs import fan_out
+from scholartok_assets.disk import file_digest
 from scholartok_assets.errors import InputError
 from scholartok_assets.recipe.schema import Source
 from scholartok_assets.sampling.split import bucket
@@ -22,7 +23,7 @@ from scholartok_tests.support.running import build, scholartok
 from scholartok_tests.support.text import jsonl, records, write_recipe
 
 
-def test_the_corpus_keeps_held_out_text_out_of_training_in_every_output(tmp_path):
+def test_the_corpus_keeps_held_out_text_out_of_training_in_every_output(tmp_path, cli):
     outputs = [{}, {"pack": 128}, {"format": "arrow"}, {"format": "nanogpt"}]
     recipe = write_recipe(
         tmp_path, corpus={"outputs": outputs, "tokenizers": ["selected", "1200"], "shard_tokens": 100_000}
@@ -53,9 +54,10 @@ def test_the_corpus_keeps_held_out_text_out_of_training_in_every_output(tmp_path
         "test",
     ]
     assert {path.name for path in (out / "nanogpt/bpe1200").iterdir()} == {"train.bin", "val.bin", "test.bin"}
+    assert "sampled documents decode" in cli("verify", out, "--recipe", recipe, "--sample", 20).out
 
 
-def test_a_budget_is_shared_by_weight_even_when_files_yield_unevenly(tmp_path):
+def test_a_budget_is_shared_by_weight_even_when_files_yield_unevenly(tmp_path, cli):
     write_recipe(tmp_path)
     (tmp_path / "a").mkdir()
     shutil.move(tmp_path / "a.jsonl", tmp_path / "a/full.jsonl")
@@ -69,6 +71,7 @@ def test_a_budget_is_shared_by_weight_even_when_files_yield_unevenly(tmp_path):
         row for path in tmp_path.glob("out/parquet/*/train-*") for row in pq.read_table(path)["input_ids"].to_pylist()
     ]
     assert sum(map(len, rows)) == shares["a"].tokens + shares["b"].tokens
+    assert "sampled documents decode" in cli("verify", tmp_path / "out", "--recipe", recipe).out
 
 
 def planned(recipe, home):
@@ -102,16 +105,14 @@ def test_mending_a_file_keeps_the_work_on_the_others_though_the_folder_is_new(tm
     plan, tokenizers = planned(write_recipe(tmp_path, corpus={}), tmp_path / "home")
     whole, (good, mended) = (tmp_path / "b.jsonl").read_bytes(), plan.subsets
     (tmp_path / "b.jsonl").write_bytes(whole + b"{broken")
-    broken = mended.model_copy(update={"file": replace(mended.file, digest="broken")})
+    broken = mended.model_copy(update={"file": replace(mended.file, digest=file_digest(tmp_path / "b.jsonl"))})
     begin(tmp_path / "old", plan.model_copy(update={"subsets": [good, broken]}), tokenizers)
     with pytest.raises(InputError, match="not JSON"):
         finish(tmp_path / "old", 1)
     (tmp_path / "b.jsonl").write_bytes(whole)
-    assert list(begin(tmp_path / "new", plan, tokenizers, [tmp_path / "old"])) == [1]
-    assert list(begin(tmp_path / "other", plan.model_copy(update={"seed": 5}), tokenizers, [tmp_path / "old"])) == [
-        0,
-        1,
-    ]
+    begin(tmp_path / "new", plan, tokenizers, [tmp_path / "old"])
+    begin(tmp_path / "other", plan.model_copy(update={"seed": 5}), tokenizers, [tmp_path / "old"])
+    assert [list(still_due(tmp_path / name)) for name in ("new", "other")] == [[1], [0, 1]]
     begin(tmp_path / "calm", plan, tokenizers)
     assert finish(tmp_path / "new", 1) == finish(tmp_path / "calm", 1)
 

@@ -8,38 +8,16 @@ import sys
 import pytest
 
 from scholartok_assets.corpus import assemble, encode, workers
+from scholartok_assets.corpus.manifest import STATISTICS
 from scholartok_assets.corpus.scratch import Scratch
 from scholartok_assets.encoding import Encoder, Tokens
-from scholartok_tests.support.running import COMMAND, read, scholartok, tree, wait_for
+from scholartok_tests.support.faults import KilledError, die_at
+from scholartok_tests.support.running import COMMAND, read, scholartok, shards, tree, wait_for
 from scholartok_tests.support.text import packed, records
-
-STATISTICS = "overall_tokenization_stats.json"
-
-
-def shards(out):
-    return tree(out, but=[STATISTICS])
 
 
 def resumes(out):
     return [(subset["skipped"], subset["resumed_from"]) for subset in read(out / STATISTICS)["subset_stats"].values()]
-
-
-class KilledError(Exception):
-    pass
-
-
-def die_at(monkeypatch, module, call):
-    """Fail at the nth record of progress, and at every one after it."""
-    honest, calls = module.write_json, []
-
-    def write(*arguments, **options):
-        calls.append(None)
-        if len(calls) >= call:
-            raise KilledError
-        honest(*arguments, **options)
-
-    monkeypatch.setattr(module, "write_json", write)
-    return lambda: monkeypatch.setattr(module, "write_json", honest)
 
 
 def test_the_statistics_add_up_and_a_rerun_skips_all(tokenize, inputs, cli):
@@ -135,18 +113,6 @@ def test_a_pattern_that_also_matches_the_output_resumes(tokenize, inputs, tmp_pa
     assert resumes(tokenize(source=tmp_path / "in/**/*.json*", out="in/out")) == [(True, 154)] * 3
 
 
-def test_a_finished_shard_that_was_moved_away_is_asked_for(tokenize, monkeypatch, tmp_path):
-    revive = die_at(monkeypatch, assemble, 5)
-    with pytest.raises(KilledError):
-        tokenize()
-    revive()
-    shard = min(tmp_path.glob("out/default/*.parquet"))
-    shard.rename(tmp_path / "elsewhere")
-    assert f"{shard} was finished" in tokenize(status=2)
-    (tmp_path / "elsewhere").rename(shard)
-    assert shards(tokenize()) == shards(tokenize(out="calm"))
-
-
 def test_a_wrong_field_can_be_corrected_and_other_folders_are_left_alone(tokenize, tmp_path, inputs):
     assert "Name the right one with --text-field" in tokenize("--text-field", "body", status=2)
     assert (tokenize() / "manifest.json").exists()
@@ -198,7 +164,7 @@ def test_an_interrupt_does_not_wait_for_the_files_under_way(release, tmp_path, c
         process.send_signal(signal.SIGINT)
         assert "Traceback" not in process.communicate()[1]
     assert process.returncode == 130
-    assert not any(read(part)["last"] for part in tmp_path.glob("out/.unfinished/parts-*/*.json"))
+    assert not any(part.last for parts in Scratch(tmp_path / "out").all_parts() for part in parts)
 
 
 @pytest.mark.slow

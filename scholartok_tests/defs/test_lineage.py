@@ -6,9 +6,10 @@ import dagster as dg
 import pytest
 
 from scholartok_assets import build_definitions
+from scholartok_assets.disk import file_digest
 from scholartok_assets.steps import metrics
-from scholartok_assets.store import file_digest
 from scholartok_tests.support.deployment import asset, failure, materialized
+from scholartok_tests.support.faults import damage
 from scholartok_tests.support.running import read
 from scholartok_tests.support.text import jsonl, records
 
@@ -141,6 +142,14 @@ def test_an_asset_whose_input_is_not_there_says_what_to_materialize(new, green):
     assert new.stored() == set()
     shutil.rmtree(next(green.home.glob("store/train-*")))
     assert "Materialize split/train again" in failure(green.pick("fit", succeeds=False))
+
+
+def test_a_damaged_input_is_named_and_never_used_and_materializing_it_mends_it(green):
+    damage(path := next(green.home.glob("store/train-*/chunks.parquet")), "zeros")
+    shutil.rmtree(next(green.home.glob("store/fit-*")))
+    assert f"{path} is damaged" in failure(green.pick("fit", succeeds=False))
+    green.pick("split/train", "fit")
+    assert not green.stale()
 
 
 def test_a_file_that_changed_since_it_was_observed_is_not_read_under_its_old_revision(new):

@@ -88,6 +88,15 @@ def test_names_tell_the_kinds_of_run_apart_and_each_run_has_its_datasets(new, mo
         assert revision.startswith(datasets["b"].digest)
 
 
+def test_in_a_home_that_was_moved_old_and_new_runs_have_their_files_there(green):
+    green.edit(vocab_sizes=[1000, 1100])
+    green.launch()
+    client, runs = mlflow_runs(green.home)
+    assert len(runs) == 6
+    assert all(run.info.artifact_uri.startswith(green.home.as_uri()) for run in runs)
+    assert all(client.list_artifacts(run.info.run_id) for run in runs)
+
+
 def test_a_deleted_parent_comes_back_to_its_children(green):
     mlflow_runs(green.home)[0].delete_run(tokenizers(green)[None].info.run_id)
     green.launch()

@@ -3,13 +3,13 @@ import errno
 import pytest
 
 from scholartok_assets import load_recipe
+from scholartok_assets.disk import locked
 from scholartok_assets.errors import ScholartokError
 from scholartok_assets.home import Home
 from scholartok_assets.pipeline.prune import prune
 from scholartok_assets.recipe.schema import Recipe, Source
 from scholartok_assets.sampling import sample
 from scholartok_assets.steps import tokenizer_graph
-from scholartok_assets.store import locked
 from scholartok_tests.support.running import build, freeze, mix, tree
 from scholartok_tests.support.text import jsonl, prose, write_recipe
 
@@ -50,6 +50,7 @@ SOURCE_SETTINGS = {
     "allowed_spdx_licenses": ["MIT"],
     "adapter": "finemath",
     "encoding": "latin-1",
+    "quoting": "none",
     "synthetic": True,
     "name": "renamed",
 }
@@ -59,7 +60,7 @@ def test_every_setting_is_tried_here_or_is_known_not_to_touch_stored_results():
     notes = {"library", "selection_rule", "split_policy", "tokenizer", "model_target", "sampling_weight_unit"}
     elsewhere = {"id", "format_version", "sources", "baselines", "refresh", "corpus"}
     assert set(Recipe.model_fields) == {*SETTINGS, *notes, *elsewhere}
-    choose_files = {"repo", "revision", "track", "installed", "files"}
+    choose_files = {"repo", "revision", "track", "installed", "files", "config", "split"}
     assert set(Source.model_fields) == {
         *SOURCE_SETTINGS,
         *choose_files,

@@ -69,6 +69,13 @@ def test_yaml_does_not_reinterpret_names(tmp_path):
         (with_first_source(files=["../secret"]), "leaves the source"),
         ({"id": "a/b"}, "cannot name a folder"),
         ({"vocab_sizes": [259]}, "at least 260"),
+        ({"vocab_sizes": ["1B"]}, "the limit is 4,194,304"),
+        ({"challengers": [{"kind": "digits", "vocab_size": 10**9}]}, "the limit is 4,194,304"),
+        ({"curves": {"seeds": list(range(1000))}}, "at most 256"),
+        ({"special_tokens": "<s>,</s>,<unk>"}, "one token or several"),
+        ({"special_tokens": "<s> </s>"}, "one token or several"),
+        (with_first_source(files="{1..999}/{1..999}"), "more than 100,000 files"),
+        (with_first_source(quoting="minimal"), "'standard', 'none' or 'backslash'"),
         ({"vocab_sizes": [True]}, "not a number"),
         ({"vocab_size": 300}, "did you mean `vocab_sizes`"),
         ({"selection_rule": "saves at least5% and none over2%"}, "selection_rule: the sentence says 5% and 2%"),
@@ -141,3 +148,23 @@ def test_slugs_are_distinct_ascii():
     assert len({slug.replace("-", "_") for slug in found.values()}) == len(names)
     assert found["café"] == "cafe"
     assert all(slug.isascii() for slug in found.values())
+
+
+def test_aliases_serve_a_recipe_but_cannot_blow_it_up(tmp_path):
+    plain = b"id: r\nsources: [&a {name: a, path: p}, {<<: *a, name: b}]"
+    assert [source.path for source in load(tmp_path, plain, "r.yaml").sources] == ["p", "p"]
+    for item in ("[{}]", "{{<<: [{}]}}"):
+        levels = "".join(f"\nk{n + 1}: &k{n + 1} " + item.format(", ".join([f"*k{n}"] * 9)) for n in range(9))
+        with pytest.raises(InputError, match="with its aliases written out, it is over 4"):
+            load(tmp_path, plain + b"\nk0: &k0 {x: y}" + levels.encode(), "r.yaml")
+
+
+def test_check_refuses_a_huge_sweep_and_a_special_token_that_would_not_decode(tmp_path, cli):
+    hundred = ",".join(map(str, range(1, 101)))
+    sweep = [word for key in ("seed", "model.width", "model.context") for word in ("--set", f"{key}={hundred}")]
+    assert "1,000,000 variants, and the limit is 256" in cli("check", "demo", *sweep, status=2).err
+    assert "Variants: 100" in cli("check", "demo", *sweep[:2]).out
+    load(tmp_path, {"special_tokens": ["<|français|>"]})
+    assert "would decode '<|français|>' as" in cli("check", tmp_path / "r.json", status=2).err
+    load(tmp_path, {"special_tokens": ["<｜end▁of▁sentence｜>"]})
+    assert "is valid" in cli("check", tmp_path / "r.json").out

@@ -5,32 +5,23 @@ import io
 import json
 import lzma
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from pyarrow import feather
 
 from scholartok_assets.errors import InputError
-from scholartok_assets.recipe.schema import Source
-from scholartok_assets.sources.documents import Drop, normal_parent, read_documents
-from scholartok_assets.sources.pin import pin
+from scholartok_assets.sources.documents import Drop, normal_parent
 from scholartok_assets.sources.readers import rows as limits
+from scholartok_assets.sources.readers import streams
+from scholartok_tests.support.reading import read, saved, texts
 from scholartok_tests.support.text import jsonl, records
 
 TEXTS = ['caf\u00e9, "quoted"; a|b', " two\nlines\tand a tab", "one\u2028row\x85still\x0cone"]
 ROWS = [{"id": str(index), "text": text} for index, text in enumerate(TEXTS)]
 LINES = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in ROWS)
 RAW = LINES.encode()
-
-
-def read(path, **keys):
-    pinned = pin(Source(name="s", path=str(path), **keys), None)
-    return [item for file in pinned.files for item in read_documents(file, pinned.reading)]
-
-
-def saved(folder, name, content):
-    (folder / name).parent.mkdir(parents=True, exist_ok=True)
-    (folder / name).write_bytes(content)
-    return folder / name
 
 
 def table(delimiter=",", header=("id", "text"), above=""):
@@ -57,6 +48,13 @@ def zstd(content):
     return pa.compress(content, "zstd", asbytes=True)
 
 
+def long_window(content):
+    """As `zstd --long=31` writes from a pipe."""
+    packer = streams.zstd.ZstdCompressor(options={streams.zstd.CompressionParameter.window_log: 31})
+    return packer.compress(content) + packer.flush()
+
+
+PANDAS_WAYS = ("columns", "index", "split", "table", "records")
 SAME = {
     "bom crlf blank.jsonl": ("\ufeff" + LINES.replace("\n", "\r\n\r\n").rstrip("\r\n")).encode(),
     "old mac.jsonl": LINES.replace("\n", "\r").encode(),
@@ -66,6 +64,11 @@ SAME = {
     "indented.json": "\n".join(json.dumps(row, indent=2) for row in ROWS).encode(),
     "members.json.gz": gzip.compress(RAW[:30]) + gzip.compress(RAW[30:]),
     "frames.jsonl.zst": zstd(RAW[:30]) + zstd(RAW[30:]),
+    "long window.jsonl.zst": long_window(RAW),
+    "frames.jsonl.lz4": b"".join(pa.compress(piece, "lz4", asbytes=True) for piece in (RAW[:30], RAW[30:])),
+    "a.jsonl.lzma": lzma.compress(RAW, lzma.FORMAT_ALONE),
+    **{f"pandas {way}.json": pd.DataFrame(ROWS).to_json(orient=way).encode() for way in PANDAS_WAYS},
+    "pandas indented.json": pd.DataFrame(ROWS).to_json(indent=2).encode(),
     "a.jsonl.xz": lzma.compress(RAW),
     "a.jsonl.bz2": bz2.compress(RAW),
     "really gzip.JSONL": gzip.compress(RAW),
@@ -101,6 +104,9 @@ LONG = jsonl(records("long", 60))
 REFUSED = {
     "cut.json.gz": (gzip.compress(LONG)[:-200], "truncated"),
     "cut.jsonl.zst": (zstd(LONG)[:-200], "truncated"),
+    "cut.jsonl.lz4": (pa.compress(LONG, "lz4", asbytes=True)[:-200], "truncated"),
+    "a.jsonl.br": (pa.compress(RAW, "brotli", asbytes=True), r"packed as \.br"),
+    "a.avro": (b"Obj\x01\x04", "Avro"),
     "cut.jsonl.xz": (lzma.compress(LONG)[:-200], "truncated"),
     "cut.parquet": (parquet(ROWS)[:-20], "truncated"),
     "cut.arrow": (arrow(pa.ipc.new_stream)[:-30], "truncated"),
@@ -150,6 +156,57 @@ def test_a_row_past_the_limit_is_refused(tmp_path, monkeypatch, name, start):
         read(saved(tmp_path, f"{name}.gz", gzip.compress(start + b"a" * (3 << 20))))
 
 
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.jsonl", b'{"text": "t", "n": NaN, "x": [' + b"{}," * 900 + b"{}]}"),
+        ("a.json", b'[{"text": "t", "x": [' + b'"a",' * 2000 + b"{}]}]"),
+        ("a.csv", b"text\n" + b"," * 2000),
+        ("lines.csv", b'text\n"' + b"a\n" * 2000 + b'"'),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_row_of_too_many_values_is_refused(tmp_path, monkeypatch, name, content):
+    monkeypatch.setattr(limits, "MOST_VALUES", 1000)
+    with pytest.raises(InputError, match="more than 1,000 commas"):
+        read(saved(tmp_path, name, content))
+
+
+def test_commas_in_a_string_and_in_other_records_are_not_a_rows_values(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "MOST_VALUES", 1000)
+    rows = [{"text": '{},"' * 2000}] + [{"text": "t"}] * 2000
+    assert texts(saved(tmp_path, "a.json", json.dumps(rows).encode())) == [row["text"] for row in rows]
+
+
+TEXT_TYPES = [
+    *(pa.binary(), pa.large_binary(), pa.binary(5), pa.binary_view(), pa.string_view()),
+    *(pa.dictionary(pa.int8(), pa.binary()), pa.json_()),
+]
+
+
+@pytest.mark.parametrize("kind", TEXT_TYPES, ids=str)
+@pytest.mark.parametrize("name", ["a.parquet", "a.arrow"])
+def test_any_type_that_holds_text_serves_in_every_field(tmp_path, kind, name):
+    word = pa.array(["Café"], kind)
+    offsets, key = [0, 1], pa.array([b"key"])
+    columns = {"title": word, "id": word, "struct": pa.StructArray.from_arrays([word], ["key"])}
+    columns |= {"map": pa.MapArray.from_arrays(offsets, key, word), "list": pa.ListArray.from_arrays(offsets, word)}
+    (pq.write_table if name == "a.parquet" else feather.write_feather)(pa.table(columns), tmp_path / name)
+    for field in ("title", "struct.key", "map.key", "list.0"):
+        keys = {"parent_field": field, "license_field": field, "allowed_spdx_licenses": ["café"]}
+        assert read(tmp_path / name, text_field=field, **keys) == [("Café", "Café", "Café", field)]
+        assert texts(tmp_path / name, text_template=f"{{{field}}}: {{list}}") == ['Café: ["Café"]']
+
+
+def test_bytes_that_are_not_text_are_dropped_even_in_a_template(tmp_path):
+    path = saved(tmp_path, "a.parquet", parquet([{"title": b"\xff", "text": "t"}]))
+    assert read(path, text_template="{title}: {text}") == read(path, text_field="title") == [Drop.NOT_TEXT]
+
+
+def test_a_single_record_of_records_is_no_pandas_table_if_a_field_is_inside_one(tmp_path):
+    assert texts(saved(tmp_path, "a.json", b'{"text": {"en": "yes", "de": "ja"}}'), text_field="text.de") == ["ja"]
+
+
 def test_a_line_of_thirty_megabytes_is_read(tmp_path):
     assert len(read(saved(tmp_path, "a.jsonl", jsonl([{"text": "a" * 30_000_000}])))[0].text) == 30_000_000
 
@@ -160,46 +217,9 @@ def test_parquet_may_have_structs_or_no_rows(tmp_path):
     assert [(d.text, d.parent) for d in read(tmp_path, parent_field="meta.book")] == [("a", "7")]
 
 
-def test_only_the_shards_of_a_folder_are_read(tmp_path):
-    for name in (".DS_Store", "._part.jsonl", "README.md", "_SUCCESS", "notes.txt", "dataset_info.json"):
-        saved(tmp_path, name, b"junk")
-    saved(tmp_path, "deep/part.jsonl", RAW)
-    assert [document.text for document in read(tmp_path)] == TEXTS
-
-
-def test_a_stray_log_does_not_outrank_the_text_and_no_shard_is_paperwork(tmp_path, caplog):
-    for name in ("books/1.txt", "books/2.txt"):
-        saved(tmp_path, name, b"a long book " * 50)
-    saved(tmp_path, "books/log.jsonl", b'{"text": "x"}')
-    assert [document.id for document in read(tmp_path / "books")] == ["1.txt", "2.txt"]
-    assert "left out, such as log.jsonl" in caplog.text
-    for name in ("shards/books.jsonl", "shards/licenses-00.jsonl", "shards/notices.jsonl"):
-        saved(tmp_path, name, RAW)
-    assert len(read(tmp_path / "shards")) == 9
-
-
-def test_a_home_and_a_recipe_among_the_text_are_not_text(tmp_path):
-    for name in ("a.md", "recipe.yaml", "data/store/.locks/x", "data/store/fit-1/merges.txt", "store/b.md"):
-        saved(tmp_path, name, b"text")
-    assert [document.id for document in read(tmp_path)] == ["a.md", "store/b.md"]
-
-
 def test_a_single_record_with_the_named_field_is_no_wrapper(tmp_path):
     path = saved(tmp_path, "a.json", jsonl([{"title": "x", "messages": [{"content": "y"}]}]))
     assert [document.text for document in read(path, text_template="{title}: {messages.0.content}")] == ["x: y"]
-
-
-def test_in_a_folder_of_code_each_file_is_a_document(tmp_path):
-    files = {
-        "pkg/__init__.py": b"\xef\xbb\xbfx = 1\r\n",
-        "README.md": b"# Hi",
-        "a.c": b"{}",
-        "package.json": b"{}",
-        "logo.png": b"\x89",
-    }
-    for name, content in files.items():
-        saved(tmp_path, name, content)
-    assert {d.id: d.text for d in read(tmp_path)} == {"README.md": "# Hi", "a.c": "{}", "pkg/__init__.py": "x = 1\r\n"}
 
 
 def test_a_saved_dataset_is_known_by_its_state_and_read_by_a_template(tmp_path):

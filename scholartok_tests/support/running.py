@@ -13,6 +13,7 @@ from dataclasses import dataclass
 import httpx
 
 from scholartok_assets import load_recipe
+from scholartok_assets.corpus.manifest import STATISTICS
 from scholartok_assets.graph import Artifacts, Run, with_ancestors
 from scholartok_assets.home import Home
 from scholartok_assets.pipeline.run import run_nodes
@@ -58,6 +59,11 @@ def read(path):
 
 def tree(folder, but=()):
     return {str(p.relative_to(folder)): p.read_bytes() for p in folder.rglob("*") if p.is_file() and p.name not in but}
+
+
+def shards(out):
+    """All of a corpus that does not tell how it came about."""
+    return tree(out, but=[STATISTICS, ".lock"])
 
 
 def mlflow_runs(home, experiment="small"):

@@ -12,12 +12,13 @@ from scholartok_assets.recipe.schema import OutputFormat
 class Writer(NamedTuple):
     write: Callable[[Shard, Folder], None]
     finish: Callable[[Sequence[Shard], Folder], None] | None = None
+    reopen: Callable[[Sequence[Shard], Folder], None] | None = None  # undoes `finish`, where a resume needs that
 
 
 WRITERS: dict[OutputFormat, Writer] = {
     "parquet": Writer(parquet.write, parquet.finish),
     "arrow": Writer(arrow.write, arrow.finish),
-    "nanogpt": Writer(binaries.write_nanogpt, binaries.finish_nanogpt),
+    "nanogpt": Writer(binaries.write_nanogpt, binaries.finish_nanogpt, binaries.reopen_nanogpt),
     "llmc": Writer(binaries.write_llmc),
     "megatron": Writer(binaries.write_megatron),
     "nanotron": Writer(binaries.write_nanotron),

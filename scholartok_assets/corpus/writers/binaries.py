@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from scholartok_assets.arrays import offsets_of
 from scholartok_assets.corpus.shards import Shard
 from scholartok_assets.corpus.writers.folder import Folder, split_folder, vocabulary_folder
+from scholartok_assets.disk import sync
+from scholartok_assets.seals import Span
 
 
 def _write_tokens(shard: Shard, file: BinaryIO) -> NDArray[np.int64]:
@@ -27,15 +29,26 @@ def _short_name(shard: Shard, ending: str) -> Path:
     return vocabulary_folder(shard) / f"{shard.split.replace('validation', 'val')}{ending}"
 
 
+def reopen_nanogpt(shards: Sequence[Shard], folder: Folder) -> None:
+    """A file that got its name just before a kill becomes a draft again, which is what its receipts speak of."""
+    for name in {_short_name(shard, ".bin") for shard in shards}:
+        if folder.path(name).exists() and not folder.draft(name).exists():
+            folder.path(name).replace(folder.draft(name))
+
+
 def write_nanogpt(shard: Shard, folder: Folder) -> None:
     """A split is one file, of which each shard writes its own stretch."""
-    with open(os.open(folder.draft(_short_name(shard, ".bin")), os.O_WRONLY | os.O_CREAT, 0o666), "wb") as file:
-        file.seek(2 * shard.tokens.start)
+    stretch = Span(folder.draft(_short_name(shard, ".bin")), 2 * shard.tokens.start, 2 * len(shard.tokens))
+    with open(os.open(stretch.path, os.O_WRONLY | os.O_CREAT, 0o666), "wb") as file:
+        file.seek(stretch.start)
         _write_tokens(shard, file)
+    sync(stretch.path)
+    folder.written.append(stretch)
 
 
 def finish_nanogpt(shards: Sequence[Shard], folder: Folder) -> None:
-    for name in {_short_name(shard, ".bin") for shard in shards}:
+    for name, last in {_short_name(shard, ".bin"): shard for shard in shards}.items():
+        os.truncate(folder.draft(name), 2 * last.tokens.stop)
         folder.adopt(name)
 
 

@@ -9,7 +9,9 @@ from typing import BinaryIO
 
 from scholartok_assets.corpus.scratch import Scratch
 from scholartok_assets.corpus.shards import Shard
-from scholartok_assets.store import digest, file_digest
+from scholartok_assets.disk import file_digest, sync
+from scholartok_assets.records import digest
+from scholartok_assets.seals import Span
 
 
 @dataclass
@@ -17,6 +19,7 @@ class Folder:
     scratch: Scratch
     name: str
     checksums: dict[str, str] = field(default_factory=dict)  # of what was written through it, by path in the corpus
+    written: list[Span] = field(default_factory=list)  # what a receipt is to vouch for
 
     def path(self, name: str | Path) -> Path:
         return self.scratch.out / self.name / name
@@ -25,11 +28,14 @@ class Folder:
         return self.scratch.root / f"draft-{digest(self.name, str(name))[:20]}"
 
     def adopt(self, name: str | Path) -> None:
-        path = self.path(name)
-        if self.draft(name).exists():  # else it was adopted just before a kill
-            path.parent.mkdir(parents=True, exist_ok=True)
-            self.draft(name).replace(path)
-        self.checksums[path.relative_to(self.scratch.out).as_posix()] = file_digest(path)
+        """Give the draft its name. It is on the disk before any part that it was made from is deleted."""
+        path, place = self.path(name), Path(self.name, name)
+        self.checksums[place.as_posix()] = file_digest(self.draft(name))
+        path.parent.mkdir(parents=True, exist_ok=True)
+        sync(self.draft(name))
+        self.draft(name).replace(path)
+        sync(*(self.scratch.out / folder for folder in place.parents))
+        self.written.append(Span(path))
 
     @contextmanager
     def create(self, name: str | Path) -> Iterator[BinaryIO]:

@@ -9,7 +9,7 @@ from scholartok_assets.corpus.plan import delimiters
 from scholartok_assets.corpus.shards import Shard
 from scholartok_assets.corpus.writers.folder import Folder, by_vocabulary_and_split
 from scholartok_assets.corpus.writers.tables import record_batches, schema_of, split_size
-from scholartok_assets.store import digest
+from scholartok_assets.records import digest
 from scholartok_assets.text import markdown, markdown_table
 
 

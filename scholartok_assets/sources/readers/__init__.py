@@ -2,15 +2,13 @@
 
 import csv
 import io
-import lzma
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from isal.igzip_lib import IsalError
 from pyarrow import ArrowInvalid
 
-from scholartok_assets.errors import InputError
+from scholartok_assets.errors import InputError, shortage
 from scholartok_assets.recipe.known import ReadOptions
 from scholartok_assets.sources.files import COMPRESSED, File, format_by_name
 from scholartok_assets.sources.readers.columnar import arrow_rows, parquet_rows
@@ -18,12 +16,17 @@ from scholartok_assets.sources.readers.delimited import delimited_rows
 from scholartok_assets.sources.readers.json_rows import is_json_lines, json_rows, looks_like_json
 from scholartok_assets.sources.readers.plain import text_rows
 from scholartok_assets.sources.readers.rows import FormatError, Row
-from scholartok_assets.sources.readers.streams import Peeked, as_utf8, decompressed
+from scholartok_assets.sources.readers.streams import DAMAGE, Peeked, as_utf8, decompressed
 
+_UNSUPPORTED = re.compile(r"\.(br|snappy|sz|lzo|lz|z|deflate)$", re.IGNORECASE)
 _OTHER_FILES = {
     b"PK\x03\x04": "a zip archive or an Office file",
     b"%PDF-": "a PDF",
     b"\xd0\xcf\x11\xe0": "an Office file",
+    b"7z\xbc\xaf\x27\x1c": "a 7z archive",
+    b"Rar!\x1a\x07": "a RAR archive",
+    b"Obj\x01": "an Avro file",
+    b"SQLite format 3\0": "an SQLite database",
 }
 
 
@@ -42,6 +45,8 @@ def _rows(
         return parquet_rows(raw, columns, seed)
     if stream.head.startswith(b"ARROW1"):
         return arrow_rows(raw, columns, seed, indexed=True)
+    if packed := _UNSUPPORTED.search(file.name):
+        raise FormatError(f"this is packed as {packed[0]}, which is not read. Unpack it, or pack it with gzip or zstd")
     stream = decompressed(stream)
     if stream.head.startswith(b"\xff\xff\xff\xff"):
         return arrow_rows(stream, columns, seed, indexed=False)
@@ -67,7 +72,7 @@ def _rows(
     if kind == "json" or looks_like_json(stream.head):
         return json_rows(stream, columns)
     if kind in ("csv", "tsv"):
-        return delimited_rows(stream, columns, "\t" if kind == "tsv" else ",")
+        return delimited_rows(stream, file.label, columns, "\t" if kind == "tsv" else ",", reading.quoting)
     if kind:
         raise FormatError(
             f"this is not {kind.title()}: it begins with {stream.head[:16]!r}. Write it again, or set `format`"
@@ -93,7 +98,9 @@ def read_rows(
             f"{file.label}: the text is {what}, after {count:,} rows. "
             "Save it as UTF-8, or name its encoding, as in `encoding: windows-1252`."
         ) from None
-    except (EOFError, OSError, ValueError, NotImplementedError, IsalError, lzma.LZMAError, csv.Error) as error:
+    except (*DAMAGE, OSError, ValueError, OverflowError, NotImplementedError, csv.Error) as error:
+        if lack := shortage(error):
+            raise lack from None
         raise InputError(
             f"{file.label}: the file is truncated or damaged, after {count:,} rows ({str(error).strip()}). "
             "Download or write it again."

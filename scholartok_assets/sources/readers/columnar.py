@@ -4,15 +4,18 @@ import io
 import itertools
 import operator
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from scholartok_assets.records import digest
+from scholartok_assets.sources.readers import rows
 from scholartok_assets.sources.readers.rows import Row, plain_key
-from scholartok_assets.store import digest
 
 BATCH_ROWS = 64
+BATCH_BYTES = 32 << 20
 LARGEST_RANGE = 8 << 20  # a larger row group is read a MiB at a time, and only as far as it is needed
 
 
@@ -56,11 +59,32 @@ def _present(schema: pa.Schema, columns: Sequence[str]) -> list[str]:
     return [name for name in schema.names if plain_key(name) in wanted]
 
 
+def _rows_at_once(count: int, size: int) -> int:
+    return max(min(BATCH_ROWS, BATCH_BYTES * count // max(size, 1)), 1)
+
+
+def _as_json_would(value: Any) -> Any:
+    """Bytes that are UTF-8 are text, and a map is a record, however deep they lie."""
+    if isinstance(value, bytes):
+        with suppress(UnicodeDecodeError):
+            return value.decode()
+    if isinstance(value, dict):
+        return {str(_as_json_would(key)): _as_json_would(item) for key, item in value.items()}
+    if isinstance(value, list):
+        is_map = value and isinstance(value[0], tuple)
+        return _as_json_would(dict(value)) if is_map else list(map(_as_json_would, value))
+    return value
+
+
 def _records(batch: pa.RecordBatch, schema: pa.Schema) -> Iterator[Row]:
     """Columns that were not read are there as None, so that a message can list them."""
-    blank = dict.fromkeys(schema.names)
-    for start in range(0, batch.num_rows, BATCH_ROWS):
-        yield from (blank | row for row in batch.slice(start, BATCH_ROWS).to_pylist())
+    blank, step = dict.fromkeys(schema.names), _rows_at_once(batch.num_rows, batch.nbytes)
+    plain = all(pa.types.is_primitive(kind) or kind in (pa.string(), pa.large_string()) for kind in batch.schema.types)
+    for start in range(0, batch.num_rows, step):
+        some = batch.slice(start, step)
+        if some.nbytes > rows.LONGEST_ROW and any(some.slice(n, 1).nbytes > rows.LONGEST_ROW for n in range(len(some))):
+            raise rows.too_long("a row")
+        yield from [blank | (row if plain else _as_json_would(row)) for row in some.to_pylist()]
 
 
 def _one_range(group: pq.RowGroupMetaData, names: list[str]) -> tuple[int, int] | None:
@@ -80,9 +104,12 @@ def parquet_rows(raw: io.RawIOBase, columns: Sequence[str], seed: int | None) ->
     present = _present(schema, columns) or schema.names[:1]
 
     def group_rows(group: int) -> Iterator[Row]:
-        if span := _one_range(file.metadata.row_group(group), present):
+        about = file.metadata.row_group(group)
+        if span := _one_range(about, present):
             source.hold(*span)
-        for batch in file.iter_batches(BATCH_ROWS, [group], present, use_threads=False):
+        for batch in file.iter_batches(
+            _rows_at_once(about.num_rows, about.total_byte_size), [group], present, use_threads=False
+        ):
             yield from _records(batch, schema)
 
     return itertools.chain.from_iterable(map(group_rows, _order(file.num_row_groups, seed)))

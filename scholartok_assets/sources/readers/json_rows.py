@@ -1,18 +1,22 @@
-"""JSON Lines, arrays of records, and indented records one after another."""
+"""JSON Lines, arrays of records, indented records one after another, and tables as pandas writes them."""
 
 import io
 import itertools
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import orjson
 
 from scholartok_assets.sources.readers import rows
-from scholartok_assets.sources.readers.rows import BadRow, FormatError, Row
+from scholartok_assets.sources.readers.rows import BadRow, FormatError, Row, plain_key
 from scholartok_assets.sources.readers.streams import BLOCK, Peeked, lines
 
 _BETWEEN_RECORDS = re.compile(r"[\s,\ufeff]*")
+_VALUE = re.compile(r'(?:"(?:[^"\\]++|\\.)*+"|[^",\[\]{}]++)*+[,\[\]{}]', re.DOTALL)  # up to the next mark
+_DEPTHS = {"[": 1, "{": 1, "]": -1, "}": -1}
+LONG_LINE = 8 << 20  # orjson sets aside twelve times a line's length
 
 
 def looks_like_json(head: bytes) -> bool:
@@ -34,19 +38,42 @@ def _record(value: object, line: int) -> Row:
     )
 
 
-def _by_line(stream: Peeked) -> Iterator[Row]:
-    for number, line in enumerate(lines(stream), 1):
+def _require_few_values(text: str, line: int) -> None:
+    """Counts those of the record that the text begins with."""
+    if sum(map(text.count, ",[]{}")) <= rows.MOST_VALUES:  # in a long text, most of these are inside strings
+        return
+    at = depth = 0
+    for _ in range(rows.MOST_VALUES):
+        if not (value := _VALUE.match(text, at)):
+            return
+        at = value.end()
+        if not (depth := depth + _DEPTHS.get(text[at - 1], 0)):
+            return
+    raise rows.too_many_values(f"the record at line {line}")
+
+
+def _parse_slowly(text: str, number: int) -> Row:
+    """This parser also takes NaN and lone surrogates, which Python writes."""
+    _require_few_values(text, number)
+    try:
+        return _record(json.loads(text), number)
+    except (ValueError, RecursionError) as error:
+        return BadRow(f"line {number} is not JSON ({getattr(error, 'msg', 'nested too deeply')}): {text[:40]!r}")
+
+
+def _parse(number: int, line: bytes) -> Row | None:
+    if len(line) < LONG_LINE:
         try:
-            yield _record(orjson.loads(line), number)
+            return _record(orjson.loads(line), number)
         except orjson.JSONDecodeError:
-            # The slower parser also takes NaN and lone surrogates, which Python writes.
-            if text := line.decode().strip("\ufeff\x1a \t\r\n"):
-                try:
-                    yield _record(json.loads(text), number)
-                except (ValueError, RecursionError) as error:
-                    yield BadRow(
-                        f"line {number} is not JSON ({getattr(error, 'msg', 'nested too deeply')}): {text[:40]!r}"
-                    )
+            pass
+    text = line.strip().decode().strip("\ufeff\x1a \t\r\n")
+    return _parse_slowly(text, number) if text else None
+
+
+def _by_line(stream: Peeked) -> Iterator[Row]:
+    """No line is held while its row is in use."""
+    return (row for row in map(_parse, itertools.count(1), lines(stream)) if row is not None)
 
 
 def _by_value(stream: Peeked) -> Iterator[Row]:
@@ -74,20 +101,47 @@ def _by_value(stream: Peeked) -> Iterator[Row]:
                 ) from None
             if len(buffer) - at > rows.LONGEST_ROW:
                 raise rows.too_long(f"the record at line {line}") from None
-            more = text.read(max(BLOCK, min(len(buffer) - at, rows.LONGEST_ROW // 4)))
-            buffer, at, ended = buffer[at:] + more, 0, not more
+            buffer, at, held = buffer[at:], 0, len(buffer) - at
+            buffer += text.read(max(BLOCK, min(held, rows.LONGEST_ROW // 4, rows.LONGEST_ROW - held + 1)))
+            ended = len(buffer) == held
+            if held:  # so it begins with a record
+                _require_few_values(buffer, line)
         else:
-            yield _record(value, line)
-            line, at = line + buffer.count("\n", at, end), end
+            first_line, line = line, line + buffer.count("\n", at, end)
+            buffer, at = (buffer[end:], 0) if end - at > LONG_LINE else (buffer, end)
+            yield _record(value, first_line)
+
+
+def _records_within(only: dict[str, Any], columns: Sequence[str]) -> Iterable[Row] | None:
+    """A file's only record may be a whole table: in a wrapper like {"data": [...]}, or as pandas writes one."""
+    wanted, values = set(map(plain_key, columns)) - {"id", "url"}, list(only.values())
+
+    def names_a_field(record: Iterable[object]) -> bool:
+        return not wanted.isdisjoint(map(plain_key, record))
+
+    if values and all(isinstance(value, dict) for value in values):
+        if not names_a_field(only):  # by index
+            return values if names_a_field(values[0]) else None
+        labels = values[0].keys()
+        nested = names_a_field(f"{name}.{label}" for name in only for label in itertools.islice(labels, 100))
+        if all(value.keys() == labels for value in values) and not nested:  # by column
+            return ({name: column[label] for name, column in only.items()} for label in labels)
+    if names_a_field(only):
+        return None
+    header, data = only.get("columns"), only.get("data")
+    if isinstance(header, list) and isinstance(data, list) and all(isinstance(row, list) for row in data):  # split
+        return (dict(zip(map(str, header), row, strict=False)) for row in data)
+    lists = [v for v in values if isinstance(v, list) and v and all(isinstance(item, dict) for item in v)]
+    return lists[0] if len(lists) == 1 else None
 
 
 def json_rows(stream: Peeked, columns: Sequence[str]) -> Iterator[Row]:
     first_line, newline, _ = stream.head.lstrip().partition(b"\n")
     spans_lines = first_line.startswith(b"[") or (newline and first_line.rstrip().endswith((b"{", b"[")))
     records = _by_value(stream) if spans_lines or b"\r" in first_line.rstrip() else _by_line(stream)
-    start = list(itertools.islice(records, 2))
-    if len(start) == 1 and isinstance(only := start[0], dict) and only.keys().isdisjoint(set(columns) - {"id", "url"}):
-        # A file of one record like {"data": [...]} is a wrapper around the real ones.
-        lists = [v for v in only.values() if isinstance(v, list) and v and all(isinstance(item, dict) for item in v)]
-        start = lists[0] if len(lists) == 1 else start
-    return itertools.chain(start, records)
+    for first in records:
+        if not isinstance(first, dict) or (within := _records_within(first, columns)) is None:
+            return itertools.chain(iter([first]), records)
+        second = next(records, None)
+        return iter(within) if second is None else itertools.chain([first, second], records)
+    return records

@@ -19,7 +19,7 @@ def _is_binary(head: bytes) -> bool:
 
 def text_rows(stream: Peeked, name: str, *, docstrings: bool) -> Iterator[Row]:
     if _is_binary(stream.head):
-        yield {"id": name, "text": stream.head}
+        yield {"id": name, "text": stream.head}  # bytes, which are dropped as not being text
         return
     content = bytearray()
     for block in iter(lambda: stream.read(io.DEFAULT_BUFFER_SIZE * 8), b""):

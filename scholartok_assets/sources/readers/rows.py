@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 LONGEST_ROW = 256 << 20
+MOST_VALUES = 10_000_000  # in one row: each takes up to 100 bytes once it is parsed, however short it is
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,13 @@ class FormatError(Exception):
 def too_long(where: str) -> FormatError:
     return FormatError(
         f"{where} is longer than {LONGEST_ROW >> 20} MiB, the limit for one row. Split it into documents"
+    )
+
+
+def too_many_values(where: str) -> FormatError:
+    return FormatError(
+        f"{where} holds more than {MOST_VALUES:,} commas, brackets or lines, the limit for one row. "
+        "Write one document a line, without the fields that are not needed"
     )
 
 

@@ -3,17 +3,27 @@
 import bz2
 import codecs
 import io
+import itertools
 import lzma
 import re
+import sys
 from collections.abc import Iterator
 from typing import Any
 
 import pyarrow as pa
 from isal import igzip
+from isal.igzip_lib import IsalError
 
 from scholartok_assets.recipe.syntax import marked_encoding
 from scholartok_assets.sources.readers import rows
 
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+DAMAGE = (EOFError, IsalError, lzma.LZMAError, zstd.ZstdError)
+_ANY_WINDOW: dict[int, int] = {zstd.DecompressionParameter.window_log_max: 31}  # large dumps are packed with --long=31
 HEAD = 8 << 10
 BLOCK = 64 << 10
 
@@ -58,8 +68,10 @@ def decompressed(stream: Peeked) -> Peeked:
         if stream.head.startswith(b"\x1f\x8b"):
             stream = Peeked(igzip.IGzipFile(fileobj=stream, mode="rb"))
         elif re.match(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18", stream.head):
-            stream = Peeked(pa.CompressedInputStream(pa.PythonFile(stream, "r"), "zstd"))
-        elif stream.head.startswith(b"\xfd7zXZ\x00"):
+            stream = Peeked(zstd.ZstdFile(stream, options=_ANY_WINDOW))
+        elif stream.head.startswith(b"\x04\x22\x4d\x18"):
+            stream = Peeked(pa.CompressedInputStream(pa.PythonFile(stream, "r"), "lz4"))
+        elif stream.head.startswith((b"\xfd7zXZ\x00", b"\x5d\x00\x00\x80\x00")):
             stream = Peeked(lzma.LZMAFile(stream))  # type: ignore[arg-type]  # noqa: SIM115
         elif re.match(rb"BZh[1-9](1AY&SY|\x17rE8P)", stream.head):
             stream = Peeked(bz2.BZ2File(stream))
@@ -82,7 +94,10 @@ def as_utf8(stream: Peeked, stated: str | None) -> Peeked:
 def lines(stream: Peeked) -> Iterator[bytes]:
     """Lines that end at a line feed alone: U+2028 and form feeds are text."""
     buffered = io.BufferedReader(stream, BLOCK)
-    for number, line in enumerate(iter(lambda: buffered.readline(rows.LONGEST_ROW + 1), b""), 1):
+
+    def within_limit(number: int, line: bytes) -> bytes:
         if len(line) > rows.LONGEST_ROW:
             raise rows.too_long(f"line {number}")
-        yield line
+        return line
+
+    return map(within_limit, itertools.count(1), iter(lambda: buffered.readline(rows.LONGEST_ROW + 1), b""))

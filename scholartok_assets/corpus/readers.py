@@ -1,0 +1,141 @@
+"""Each output format, read by its own rules as a trainer would read it. It shares no code with the writers."""
+
+import itertools
+import struct
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from scholartok_assets.arrays import offsets_of
+from scholartok_assets.corpus.encode import groups
+from scholartok_assets.disk import read_json
+from scholartok_assets.encoding import Tokens
+from scholartok_assets.recipe.schema import OutputFormat
+
+TOKENS_AT_ONCE = 4 << 20
+
+
+class MalformedError(Exception):
+    """Says what is wrong; the caller adds the file's name."""
+
+
+def require(holds: object, problem: str) -> None:
+    if not holds:
+        raise MalformedError(problem)
+
+
+class Rows(NamedTuple):
+    ids: NDArray[Any]
+    offsets: NDArray[np.int64] | None  # None where the format is one stream of tokens
+    uids: NDArray[np.int64] | None = None
+
+
+def _tables(batches: Iterable[pa.RecordBatch]) -> Iterator[Rows]:
+    for batch in batches:
+        batch.validate(full=True)
+        rows = batch["input_ids"]
+        uids = batch["uid"].to_numpy() if "uid" in batch.schema.names else None
+        yield Rows(rows.flatten().to_numpy(), offsets_of(rows.value_lengths().to_numpy()), uids)
+
+
+def _parquet(path: Path, _: str) -> Iterator[Rows]:
+    with pq.ParquetFile(path) as file:
+        for group in range(file.num_row_groups):
+            yield from _tables(file.read_row_group(group, use_threads=False).to_batches())
+
+
+def _arrow(path: Path, _: str) -> Iterator[Rows]:
+    listed = [entry["filename"] for entry in read_json(path.with_name("state.json"))["_data_files"]]
+    require(listed == sorted(own.name for own in path.parent.glob("*.arrow")), "state.json lists other shards")
+    with pa.OSFile(str(path)) as file:
+        yield from _tables(pa.ipc.open_stream(file))
+
+
+def _count(path: Path, dtype: str, header: int = 0) -> int:
+    count, rest = divmod(path.stat().st_size - header, np.dtype(dtype).itemsize)
+    require(count >= 0 and not rest, "it ends in the middle of a token")
+    return count
+
+
+def _stream(path: Path, dtype: str, header: int = 0) -> Iterator[Rows]:
+    for start in range(0, _count(path, dtype, header), TOKENS_AT_ONCE):
+        yield Rows(np.fromfile(path, dtype, TOKENS_AT_ONCE, offset=header + start * np.dtype(dtype).itemsize), None)
+
+
+def _llmc(path: Path, dtype: str) -> Iterator[Rows]:
+    header = np.fromfile(path, "<i4", 3).tolist()
+    require(header == [20240520, 1, _count(path, dtype, 1024)], "its header does not give its number of tokens")
+    return _stream(path, dtype, 1024)
+
+
+def _indexed(path: Path, dtype: str, offsets: NDArray[np.int64]) -> Iterator[Rows]:
+    require((np.diff(offsets) > 0).all(), "the offsets in its index do not rise")
+    require(offsets[-1] == _count(path, dtype), "its index ends elsewhere than its tokens do")
+    bounds = groups(np.diff(offsets), TOKENS_AT_ONCE)
+    for first, last in itertools.pairwise(bounds):
+        own = offsets[first : last + 1]
+        yield Rows(np.fromfile(path, dtype, own[-1] - own[0], offset=own[0] * np.dtype(dtype).itemsize), own - own[0])
+
+
+def _megatron(path: Path, _: str) -> Iterator[Rows]:
+    index = path.with_suffix(".idx").read_bytes()
+    magic, version, code, count, bounds = struct.unpack_from("<9sQBQQ", index)
+    require((magic, version) == (b"MMIDIDX\0\0", 1) and code in (4, 8), "its index has another header")
+    require(bounds == count + 1 and len(index) == 34 + 12 * count + 8 * bounds, "its index has the wrong length")
+    dtype, offsets = {4: "<i4", 8: "<u2"}[code], offsets_of(np.frombuffer(index, "<i4", count, 34))
+    pointers, documents = np.split(np.frombuffer(index, "<i8", offset=34 + 4 * count), [count])
+    require((pointers == offsets[:-1] * np.dtype(dtype).itemsize).all(), "its index has offsets that skip or overlap")
+    require((documents == np.arange(bounds)).all(), "its index does not make each sequence a document")
+    return _indexed(path, dtype, offsets)
+
+
+def _nanotron(path: Path, dtype: str) -> Iterator[Rows]:
+    tokenizer, count, _ = Path(f"{path}.metadata").read_text().split("\n")
+    stated = int(tokenizer.rpartition("|")[2]), int(count)
+    require(stated == (np.dtype(dtype).itemsize, _count(path, dtype)), "its metadata gives another width or count")
+    return _indexed(path, dtype, np.insert(np.frombuffer(Path(f"{path}.index").read_bytes(), "<i8"), 0, 0))
+
+
+def _mds_row(sample: bytes, dtype: str) -> NDArray[Any]:
+    name_size, array_size = struct.unpack_from("<II", sample)
+    array = memoryview(sample)[8 + name_size : -8]
+    ids_from = 1 + (1 << (array[0] & 3))
+    ids = np.frombuffer(array[ids_from:], dtype)
+    lengths = {len(ids), int.from_bytes(array[1:ids_from], "little"), int.from_bytes(sample[-8:], "little")}
+    require(len(array) == array_size and len(lengths) == 1, "a sample's lengths disagree")
+    return ids
+
+
+def _mds(path: Path, dtype: str) -> Iterator[Rows]:
+    shards = {entry["raw_data"]["basename"]: entry for entry in read_json(path.with_name("index.json"))["shards"]}
+    require(list(shards) == sorted(own.name for own in path.parent.glob("*.mds")), "index.json lists other shards")
+    entry, size = shards[path.name], path.stat().st_size
+    count, *starts = np.fromfile(path, "<u4", entry["samples"] + 2).tolist()
+    require((count, starts[-1], size) == (entry["samples"], size, entry["raw_data"]["bytes"]), "index.json differs")
+    require(((sizes := np.diff(starts)) > 0).all(), "its offsets do not rise")
+    bounds = groups(sizes, TOKENS_AT_ONCE)
+    with path.open("rb") as file:
+        file.seek(starts[0])
+        for own in np.split(sizes, bounds[1:-1]):
+            yield Rows(*Tokens.stacked([_mds_row(file.read(length), dtype) for length in own]))
+
+
+class Reader(NamedTuple):
+    suffix: str  # of the files that hold tokens
+    read: Callable[[Path, str], Iterator[Rows]]  # given the vocabulary's integer type
+
+
+READERS: dict[OutputFormat, Reader] = {
+    "parquet": Reader(".parquet", _parquet),
+    "arrow": Reader(".arrow", _arrow),
+    "nanogpt": Reader(".bin", _stream),
+    "llmc": Reader(".bin", _llmc),
+    "megatron": Reader(".bin", _megatron),
+    "nanotron": Reader(".ds", _nanotron),
+    "mds": Reader(".mds", _mds),
+}

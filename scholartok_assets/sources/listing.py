@@ -1,0 +1,154 @@
+"""Which of a folder's or a repository's files are the data. Every other file is left out with a reason."""
+
+import logging
+import re
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+
+from scholartok_assets.errors import InputError
+from scholartok_assets.recipe.patterns import expand_ranges, is_glob, leads_through, matches
+from scholartok_assets.recipe.schema import Format, Source
+from scholartok_assets.sources.cards import CARD, select, warn_of_mixed_splits
+from scholartok_assets.sources.files import COMPRESSED, format_by_name
+from scholartok_assets.text import some_of
+
+log = logging.getLogger("scholartok")
+
+_CLUTTER = {
+    reason: re.compile(pattern, re.IGNORECASE)
+    for reason, pattern in {
+        "a job's unfinished output": r"(^|/)_temporary/",
+        "hidden, or an editor's backup": r"(^|/)(\.|~\$)|~$",
+        "another program's bookkeeping": (
+            r"(^|/)((__MACOSX|__pycache__|node_modules|lost\+found)(/|$)"
+            r"|(_SUCCESS|_metadata|_common_metadata|_(started|committed)_\d+|Thumbs\.db|desktop\.ini)$"
+            r"|((state|dataset_infos?|dataset_dict)\.json|cache-\w+\.arrow|recipe\.(ya?ml|toml|json))$)"
+        ),
+        "not text": r"\.(png|jpe?g|gif|webp|ico|mp[34]|wav|pyc|so|dll|exe|bin|npy|crc|woff2?|ttf)$",
+    }.items()
+}
+_PAPERWORK = re.compile(
+    r"(^|/)((readme|licen[cs]e|notice|changelog)(\.(md|txt|rst))?|(manifest|metadata|stats)\.json)$", re.IGNORECASE
+)
+_OTHER_KIND = "of another kind than the rest; `files` or `format` chooses"
+# These keep the files of deleted and replaced rows, and only their logs say which files are live.
+_TABLE_LOGS = {
+    "Delta": re.compile(r"(.*/|)_delta_log/"),
+    "Hudi": re.compile(r"(.*/|)\.hoodie/"),
+    "Iceberg": re.compile(r"(.*/|)metadata/[^/]+\.metadata\.json$"),
+}
+
+
+@dataclass(frozen=True)
+class Listing:
+    where: str
+    sizes: Mapping[str, int]
+    read_card: Callable[[], str]
+    skipped: Mapping[str, str] = field(default_factory=dict)  # why, by name; a folder's name ends with a slash
+    unreachable: Mapping[str, str] = field(default_factory=dict)  # likewise, for what could be data
+
+
+def _clutter(name: str) -> str | None:
+    return next((reason for reason, pattern in _CLUTTER.items() if pattern.search(name)), None)
+
+
+def _data_files(sizes: Mapping[str, int], wanted: Format | None) -> list[str]:
+    names = [name for name in sizes if not _clutter(name)]
+    kinds = {name: format_by_name(name) for name in names if not _PAPERWORK.search(name)}
+    if wanted == "text":
+        return names
+    if wanted:
+        return [name for name, kind in kinds.items() if kind == wanted] or list(kinds)
+    texts = [name for name, kind in kinds.items() if kind == "text"]
+    tables = {name for name, kind in kinds.items() if kind != "text" and (kind or COMPRESSED.search(name))}
+    # A folder of code or notes holds the odd JSON or CSV file too; shards are seldom there by accident.
+    shards = any(not name.lower().endswith((".json", ".csv", ".tsv")) for name in tables)
+    heavier = sum(sizes[name] for name in tables) > sum(sizes[name] for name in texts)
+    if len(tables) > len(texts) or (heavier and (shards or len(texts) < 10)):
+        return list(tables)
+    if not texts:
+        return list(kinds) or names
+    return [name for name in names if format_by_name(name) in ("text", None) and name not in tables]
+
+
+def _patterns(listing: Listing, source: Source) -> list[str]:
+    expanded = ([written] if written in listing.sizes else expand_ranges(written) for written in source.files)
+    return [pattern.removeprefix("./").rstrip("/") for patterns in expanded for pattern in patterns]
+
+
+def _by_patterns(listing: Listing, patterns: Sequence[str], wanted: Format | None) -> tuple[set[str], set[str]]:
+    """The names that the patterns reach, and the data among them."""
+    sizes, reached, chosen = listing.sizes, set[str](), set[str]()
+    for pattern in patterns:
+        if pattern in sizes:
+            names = found = [pattern]
+        elif names := [name for name in sizes if name.startswith(f"{pattern}/")]:
+            found = _data_files({name: sizes[name] for name in names}, wanted)
+        else:
+            names = [name for name in sizes if matches(pattern, name)] if is_glob(pattern) else []
+            found = [name for name in names if not _clutter(name)]
+        if not found:
+            near = "".join(f" The nearest is {name}." for name in get_close_matches(pattern, list(sizes)[:5000], 1))
+            raise InputError(f"{listing.where} has no file {pattern}. Correct `files`.{near}")
+        reached.update(names)
+        chosen.update(found)
+    return reached, chosen
+
+
+def _within(name: str, patterns: Sequence[str]) -> bool:
+    return not patterns or any(leads_through(pattern, name.rstrip("/")) for pattern in patterns)
+
+
+def _refuse_unreachable(listing: Listing, patterns: Sequence[str]) -> None:
+    for name, why in listing.unreachable.items():
+        if _within(name, patterns) and not (_clutter(name) or _PAPERWORK.search(name)):
+            raise InputError(
+                f"{listing.where}/{name} cannot be read: {why}. Restore it, remove it, or leave it out with `files`."
+            )
+
+
+def _refuse_tables(listing: Listing, found: Collection[str]) -> None:
+    """`found` are the files that were not named one by one."""
+    for kind, marker in _TABLE_LOGS.items():
+        for root in {match[1] for name in (*listing.sizes, *listing.skipped) if (match := marker.match(name))}:
+            if any(name.startswith(root) for name in found):
+                raise InputError(
+                    f"{listing.where}/{root} is a table of {kind}, whose folder also keeps deleted and replaced rows. "
+                    "Export its live rows to Parquet, or name its live files one by one with `files`."
+                )
+
+
+def _report(where: str, reasons: Mapping[str, str]) -> None:
+    by_reason: dict[str, list[str]] = {}
+    for name, reason in reasons.items():
+        by_reason.setdefault(reason, []).append(name)
+    for reason, names in by_reason.items():
+        level = logging.WARNING if reason == _OTHER_KIND else logging.INFO
+        log.log(
+            level, "%s: %s left out, such as %s (%s)", where, f"{len(names):,}", ", ".join(sorted(names)[:3]), reason
+        )
+
+
+def choose(listing: Listing, source: Source) -> list[str]:
+    """The names that the source asks for, or the data files if it names none; sorted, each once."""
+    sizes, patterns = listing.sizes, _patterns(listing, source)
+    _refuse_unreachable(listing, patterns)
+    reached, chosen = _by_patterns(listing, patterns, source.format) if patterns else (set(sizes), set[str]())
+    reasons = {name: why for name, why in listing.skipped.items() if _within(name, patterns)}
+    if not patterns or source.config or source.split:
+        card = listing.read_card() if CARD in sizes else ""
+        candidates = chosen or {name for name in sizes if not (_clutter(name) or _PAPERWORK.search(name))}
+        reasons |= select(listing.where, card, candidates, source)
+    rest = {name: sizes[name] for name in chosen or sizes if name not in reasons}
+    chosen = set(rest if patterns else _data_files(rest, source.format))
+    if not chosen:
+        found = f" besides {some_of([*sizes, *listing.skipped])}" if sizes or listing.skipped else ""
+        raise InputError(f"{listing.where} holds no text or data files{found}. Name a folder that does, or its files.")
+    _refuse_tables(listing, chosen.difference(patterns))
+    for name in reached - chosen - reasons.keys():
+        reasons[name] = _clutter(name) or ("about the data" if _PAPERWORK.search(name) else _OTHER_KIND)
+    _report(listing.where, reasons)
+    if not source.split:
+        warn_of_mixed_splits(listing.where, chosen)
+    return sorted(chosen)

@@ -1,0 +1,96 @@
+"""What the files beside a tokenizer.json add to it, by the rules of transformers' `AutoTokenizer`."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from scholartok_assets.errors import InputError
+from scholartok_assets.sources.tokenizer_files import TokenizerFile, find_tokenizer
+
+
+class _Token(BaseModel):
+    content: str
+    single_word: bool = False
+    lstrip: bool = False
+    rstrip: bool = False
+    normalized: bool | None = None
+    special: bool = False
+
+
+class _Config(BaseModel):
+    bos_token: str | _Token | None = None
+    eos_token: str | _Token | None = None
+    added_tokens_decoder: dict[int, _Token] = {}
+    add_prefix_space: bool | None = None
+    do_lower_case: bool | None = None
+
+
+def _read_config(file: TokenizerFile) -> _Config:
+    """The two older files count only where tokenizer_config.json does not list the added tokens, and then they win."""
+    stated = file.settings("tokenizer_config.json")
+    if "added_tokens_decoder" not in stated:
+        stated |= file.settings("special_tokens_map.json")
+        named = json.dumps([value for key, value in stated.items() if key.endswith(("_token", "_tokens"))])
+        stated["added_tokens_decoder"] = {
+            str(number): {"content": token, "special": json.dumps(token) in named}
+            for token, number in file.settings("added_tokens.json").items()
+        }
+    try:
+        return _Config.model_validate(stated)
+    except ValidationError as error:
+        key = error.errors()[0]["loc"][0]
+        raise InputError(f"The files beside {file.path} give {key} a value that it cannot have. Correct it.") from None
+
+
+def _require_agreement(file: TokenizerFile, config: _Config) -> None:
+    """Which of the two files wins depends on the model's class and on the version of transformers."""
+    tokenizer = file.load()
+    for key, part, kind, own in (
+        ("add_prefix_space", tokenizer.pre_tokenizer, "ByteLevel", "add_prefix_space"),
+        ("do_lower_case", tokenizer.normalizer, "BertNormalizer", "lowercase"),
+    ):
+        if type(part).__name__ == kind and getattr(config, key) not in (None, getattr(part, own)):
+            raise InputError(
+                f"{file.path} and the tokenizer_config.json beside it disagree about {key}, which changes the ids. "
+                "Make them agree, as by loading the folder with transformers and calling `save_pretrained`."
+            )
+
+
+def _with_added_tokens(file: TokenizerFile, tokens: dict[int, _Token]) -> TokenizerFile:
+    tokenizer = file.load()
+    added = {token.content for token in tokenizer.get_added_tokens_decoder().values()}
+    missing = {
+        number: token
+        for number, token in sorted(tokens.items())
+        if token.content not in added and not (token.special and tokenizer.token_to_id(token.content) is not None)
+    }
+    if not missing:
+        return file
+    data = json.loads(file.read())
+    for number, token in missing.items():
+        normalized = not token.special if token.normalized is None else token.normalized
+        data.setdefault("added_tokens", []).append({"id": number, **token.model_dump(), "normalized": normalized})
+    completed = replace(file, completed=json.dumps(data, ensure_ascii=False))
+    tokenizer = completed.load()
+    for number, token in missing.items():
+        if (found := tokenizer.token_to_id(token.content)) != number:
+            raise InputError(
+                f"The files beside {file.path} give {token.content!r} the id {number}, but it would get {found}. "
+                "Load the folder with transformers and call `save_pretrained`, which settles it."
+            )
+    return completed
+
+
+def find_pretrained(written: str, local: Path) -> TokenizerFile:
+    """An outside tokenizer as a corpus needs it: with all its tokens, and the BOS and EOS that its files name."""
+    file = find_tokenizer(written, local)
+    config = _read_config(file)
+    if file.path.name in ("tokenizer.json", "vocab.json"):  # transformers would load no other
+        _require_agreement(file, config)
+        file = _with_added_tokens(file, config.added_tokens_decoder)
+    stated = {
+        role: getattr(config, f"{role}_token") for role in ("bos", "eos") if f"{role}_token" in config.model_fields_set
+    }
+    return replace(file, roles={role: getattr(token, "content", token) for role, token in stated.items()})

@@ -1,0 +1,69 @@
+"""A local file that gives the bytes which were hashed when the run was planned, or an error."""
+
+import io
+import os
+from pathlib import Path
+from typing import Any
+
+from scholartok_assets.disk import file_digest
+from scholartok_assets.errors import InputError
+
+
+def stamp(status: os.stat_result) -> str:
+    """It changes whenever the file does, and is the same under all of the file's names."""
+    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}:{status.st_ino}"
+
+
+class UnchangedFile(io.RawIOBase):
+    """The stamp is looked at after every read, so nothing is ever made of bytes that were not planned.
+
+    A file that was only touched, linked to or put back has a new stamp too. It is hashed again, and is still good.
+    """
+
+    _file: io.FileIO | None = None
+
+    def __init__(self, path: str, planned_stamp: str, digest: str) -> None:
+        self._path, self._stamp, self._digest, self._position = path, planned_stamp, digest, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, int(self._stamp.partition(":")[0]))[whence]
+        return self._position
+
+    def _release(self) -> None:
+        if self._file:
+            self._file.close()
+        self._file = None
+
+    def close(self) -> None:
+        self._release()
+        super().close()
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            while True:
+                self._file = self._file or io.FileIO(self._path)
+                self._file.seek(self._position)
+                count = self._file.readinto(buffer) or 0
+                if (now := stamp(os.stat(self._path))) == self._stamp:
+                    self._position += count
+                    return count
+                if file_digest(Path(self._path)) != self._digest:
+                    raise self._changed("has changed")
+                self._stamp = now
+                self._release()
+        except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+            raise self._changed("has gone") from None
+        except PermissionError as error:
+            raise InputError(f"Cannot open {self._path}: {error.strerror}. Check its permissions.") from None
+
+    def _changed(self, how: str) -> InputError:
+        return InputError(
+            f"{self._path} {how} since the source was last looked at. Put it back as it was, or let whatever writes "
+            "it end. Then run the same command again, or materialize the source's sample."
+        )
