@@ -6,6 +6,7 @@ import dagster as dg
 import pytest
 
 from scholartok_assets import Release, build_definitions
+from scholartok_tests.support.faults import damage
 from scholartok_tests.support.running import mlflow_runs, read, scholartok, tree
 from scholartok_tests.support.text import prose
 
@@ -78,11 +79,12 @@ def test_a_recipes_half_finished_corpus_is_continued_where_it_lies(released, tmp
     assert tree(begun, but=BOOKKEEPING) == tree(only_corpus(released.folder / "corpus/home"), but=BOOKKEEPING)
 
 
-def test_a_half_finished_tokenize_is_resumed(released, tmp_path):
+def test_a_half_finished_tokenize_ends_with_the_same_bytes_even_if_a_part_is_damaged(released, tmp_path):
     release = released.folder / "plain/home/releases/small/current"
     arguments = ["tokenize", released.folder / "corpus/in", "--tokenizer", release, "--shard-tokens", 200_000, "--out"]
     released.run(*arguments, tmp_path / "calm")
     released.kill_midway(tmp_path / "killed", *arguments, tmp_path / "killed")
+    damage(min(tmp_path.glob("killed/.unfinished/parts-*/0.json")).with_suffix(".arrow"), "zeros")
     scholartok(*arguments, tmp_path / "killed")
     assert tree(tmp_path / "killed", but=BOOKKEEPING) == tree(tmp_path / "calm", but=BOOKKEEPING)
     assert read(tmp_path / "killed/manifest.json")["files"]
