@@ -100,7 +100,7 @@ def input_files(pins: Mapping[str, Pin]) -> list[InputFile]:
 
 def describe_vocabulary(name: str, file: TokenizerFile, eos_token: str | None = None) -> Vocabulary:
     """BOS and EOS are as given, else as the tokenizer's own files name them, else told by their spelling."""
-    tokenizer = file.load()
+    tokenizer = file.tokenizer
     spelled = special_roles(token.content for token in tokenizer.get_added_tokens_decoder().values())
     # A role that its files leave empty, or give to a token that is not there, must not fall to another token.
     roles = {

@@ -150,7 +150,7 @@ def verify_corpus(out: Path, *, sample: int = 0, seed: int = 0) -> tuple[CorpusM
     problems = differences(out, manifest.files, [STATISTICS])
     for vocabulary in () if problems else manifest.tokenizers:
         file, reserved = TokenizerFile(out / vocabulary.folder / "tokenizer.json"), np.zeros(vocabulary.size, np.bool_)
-        reserved[reserved_ids(file.load())] = True
+        reserved[reserved_ids(file.tokenizer)] = True
         for output in manifest.outputs:
             draws += [Draw(file, sample, seed)] if sample else []
             problems += _problems(_Dataset(out, manifest, output, vocabulary, reserved), draws[-1] if sample else None)

@@ -49,7 +49,7 @@ def measure_drift(
 ) -> Drift:
     """`tokens` is the held-out text under the new tokenizer."""
     same = frozen.digest == new.digest
-    old_words, new_words = (file.load().get_vocab().keys() for file in (frozen, new))
+    old_words, new_words = (file.tokenizer.get_vocab().keys() for file in (frozen, new))
     old_tokens = tokens if same else encode_held_out(frozen.read(), held_out.texts).tokens
     old_name, new_name = "the frozen one", "the new one"
     lengths = {old_name: old_tokens.lengths, new_name: tokens.lengths}

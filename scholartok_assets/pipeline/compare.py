@@ -45,7 +45,7 @@ def compare(
     files: Mapping[str, TokenizerFile], inputs: Mapping[str, Pin], limit: int, *, with_passages: bool
 ) -> Findings:
     """Savings are against the first tokenizer that loses no text."""
-    tokenizers = {name: file.load() for name, file in files.items()}
+    tokenizers = {name: file.tokenizer for name, file in files.items()}
     rows = [row for name, pin in inputs.items() for row in _chunks(name, pin, limit)]
     text = HeldOut(pl.DataFrame(rows, schema=["source", "parent", "text"], orient="row"))
     sizes = text.sizes["bytes"].to_numpy()

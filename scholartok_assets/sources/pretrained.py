@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from scholartok_assets.errors import InputError
-from scholartok_assets.sources.tokenizer_files import TokenizerFile, find_tokenizer
+from scholartok_assets.sources.tokenizer_files import MAIN_FILES, TokenizerFile, find_tokenizer
 
 
 class _Token(BaseModel):
@@ -46,7 +46,7 @@ def _read_config(file: TokenizerFile) -> _Config:
 
 def _require_agreement(file: TokenizerFile, config: _Config) -> None:
     """Which of the two files wins depends on the model's class and on the version of transformers."""
-    tokenizer = file.load()
+    tokenizer = file.tokenizer
     for key, part, kind, own in (
         ("add_prefix_space", tokenizer.pre_tokenizer, "ByteLevel", "add_prefix_space"),
         ("do_lower_case", tokenizer.normalizer, "BertNormalizer", "lowercase"),
@@ -59,7 +59,7 @@ def _require_agreement(file: TokenizerFile, config: _Config) -> None:
 
 
 def _with_added_tokens(file: TokenizerFile, tokens: dict[int, _Token]) -> TokenizerFile:
-    tokenizer = file.load()
+    tokenizer = file.tokenizer
     added = {token.content for token in tokenizer.get_added_tokens_decoder().values()}
     missing = {
         number: token
@@ -73,7 +73,7 @@ def _with_added_tokens(file: TokenizerFile, tokens: dict[int, _Token]) -> Tokeni
         normalized = not token.special if token.normalized is None else token.normalized
         data.setdefault("added_tokens", []).append({"id": number, **token.model_dump(), "normalized": normalized})
     completed = replace(file, completed=json.dumps(data, ensure_ascii=False))
-    tokenizer = completed.load()
+    tokenizer = completed.tokenizer
     for number, token in missing.items():
         if (found := tokenizer.token_to_id(token.content)) != number:
             raise InputError(
@@ -87,10 +87,11 @@ def find_pretrained(written: str, local: Path) -> TokenizerFile:
     """An outside tokenizer as a corpus needs it: with all its tokens, and the BOS and EOS that its files name."""
     file = find_tokenizer(written, local)
     config = _read_config(file)
-    if file.path.name in ("tokenizer.json", "vocab.json"):  # transformers would load no other
-        _require_agreement(file, config)
-        file = _with_added_tokens(file, config.added_tokens_decoder)
     stated = {
         role: getattr(config, f"{role}_token") for role in ("bos", "eos") if f"{role}_token" in config.model_fields_set
     }
-    return replace(file, roles={role: getattr(token, "content", token) for role, token in stated.items()})
+    file = replace(file, roles={role: getattr(token, "content", token) for role, token in stated.items()})
+    if file.path.name not in MAIN_FILES:  # transformers would not load it
+        return file
+    _require_agreement(file, config)
+    return _with_added_tokens(file, config.added_tokens_decoder)

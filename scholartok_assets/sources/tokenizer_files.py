@@ -16,7 +16,7 @@ from scholartok_assets.errors import InputError
 from scholartok_assets.recipe.syntax import as_text
 
 LARGEST_ID = 1 << 24
-_MAIN_FILES = ("tokenizer.json", "vocab.json")
+MAIN_FILES = ("tokenizer.json", "vocab.json")
 _LIKE_GPT2 = re.compile("gpt2|gpt_neo|gptj|opt|roberta|bart|longformer", re.IGNORECASE)
 
 
@@ -39,8 +39,9 @@ class TokenizerFile:
     def read(self) -> str:
         return as_text(self.content)
 
-    def load(self, label: str | None = None) -> Tokenizer:
-        tokenizer = load_tokenizer(self.read(), label or str(self.path))
+    @cached_property
+    def tokenizer(self) -> Tokenizer:
+        tokenizer = load_tokenizer(self.read(), str(self.path))
         if (last := max(tokenizer.get_vocab().values(), default=0)) > LARGEST_ID:
             raise InputError(
                 f"{self.path} has the id {last:,}, and the limit is {LARGEST_ID:,}. Number its tokens anew."
@@ -117,9 +118,9 @@ def find_tokenizer(written: str, local: Path) -> TokenizerFile:
     repo, _, revision = written.partition("@")
     on_hub = not (local.exists() or written.endswith(".json")) and re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", repo)
     places = (
-        (_from_hub(repo, name, revision or None) for name in _MAIN_FILES)
+        (_from_hub(repo, name, revision or None) for name in MAIN_FILES)
         if on_hub
-        else (local, *(local / name for name in _MAIN_FILES))
+        else (local, *(local / name for name in MAIN_FILES))
     )
     if not (path := next((place for place in places if place and place.is_file()), None)):
         where = f"{local}, or in a Hub model {repo}" if on_hub else local

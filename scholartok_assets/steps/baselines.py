@@ -5,7 +5,6 @@ from pathlib import Path
 
 from scholartok_assets.graph import Artifacts, Node, Run, effect
 from scholartok_assets.recipe.schema import Recipe
-from scholartok_assets.recipe.tokenizer_names import short_name
 from scholartok_assets.records import Summary
 from scholartok_assets.sources.tokenizer_files import TokenizerFile, find_tokenizer
 from scholartok_assets.store import Content, load_result
@@ -22,7 +21,7 @@ class Baseline(Summary):
 
 def find_baseline(recipe: Recipe, written: str) -> TokenizerFile:
     found = find_tokenizer(written, recipe.locate(written))
-    found.load(f"The baseline {short_name(written)}")
+    _ = found.tokenizer  # refuses a file that is none
     return found
 
 

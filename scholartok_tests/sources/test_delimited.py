@@ -57,6 +57,7 @@ def test_sparks_backslashes_are_named_and_then_read(tmp_path):
 
 def test_a_space_after_the_comma_is_left_out_only_if_every_cell_has_just_that(tmp_path):
     assert texts(saved(tmp_path, "a.csv", rows(["a", '"b,  c"'], ", "))) == ["a", "b,  c"]
+    assert texts(saved(tmp_path, "a.csv", b'id, text\n1, a\n2," b"\n')) == ["a", " b"]
     for content in (b"id, text\n1,    indented\n", b"id, text\n1,a\n2, b\n", b"text, id\n b, 1\n"):
         with pytest.raises(InputError, match="`quoting: standard`"):
             texts(path := saved(tmp_path, "a.csv", content))

@@ -146,13 +146,15 @@ def _shown_to_be_quoted(header: _Record, records: Iterator[_Record], delimiter: 
 
 
 def _evenly_padded(records: Iterator[_Record], delimiter: str) -> Iterator[_Record]:
-    """Under a header like `id, text`, the space belongs to the delimiter only if every cell has just that one."""
-    cell = re.compile(rf'(^|{re.escape(delimiter)})( *+)(?:(?:"[^"]*+")++|[^{re.escape(delimiter)}\r\n]++)')
+    """Under a header like `id, text`, the space belongs to the delimiter only if every unquoted cell has just that."""
+    cell = re.compile(
+        rf'(^|{re.escape(delimiter)})( *+)(?:(?:"[^"]*+")++|([^{re.escape(delimiter)}\r\n])[^{re.escape(delimiter)}]*+)'
+    )
     paddings: set[str] = set()
     for record in records:
-        paddings |= {
-            spaces if after else "first" for after, spaces in cell.findall("".join(record.lines)) if after or spaces
-        }
+        for after, spaces, unquoted in cell.findall("".join(record.lines)):
+            if unquoted and (after or spaces):
+                paddings.add(spaces if after else "before the first cell")
         if paddings not in (set(), {""}, {" "}):
             raise FormatError(
                 f"the header has a space after {delimiter!r}, and line {record.number} is spaced in another way, so "

@@ -122,10 +122,10 @@ def _records_within(only: dict[str, Any], columns: Sequence[str]) -> Iterable[Ro
     if values and all(isinstance(value, dict) for value in values):
         if not names_a_field(only):  # by index
             return values if names_a_field(values[0]) else None
-        labels = values[0].keys()
+        labels = dict.fromkeys(label for column in values for label in column)
         nested = names_a_field(f"{name}.{label}" for name in only for label in itertools.islice(labels, 100))
-        if all(value.keys() == labels for value in values) and not nested:  # by column
-            return ({name: column[label] for name, column in only.items()} for label in labels)
+        if not (nested or any(values[0].keys().isdisjoint(column) for column in values)):  # by column
+            return ({name: column.get(label) for name, column in only.items()} for label in labels)
     if names_a_field(only):
         return None
     header, data = only.get("columns"), only.get("data")
