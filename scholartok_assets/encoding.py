@@ -150,13 +150,15 @@ class OverLimitError(InputError):
         super().__init__(f"a document has {excess}, which is the limit (at {excerpt!r}). Split it, or remove it.")
 
 
-def _cut_near(tokenizer: Tokenizer, text: str, near: int) -> int | None:
+def _cut_near(tokenizer: Tokenizer, text: str, near: int) -> tuple[int, int] | None:
+    """Where one piece ends and the next begins. A space between them is left to a tokenizer that adds one."""
     places = (place.start() for place in _KINDS_MEET.finditer(text, near, near + 4096))
     for at in itertools.islice(places, 16):
         left, right = text[at - 512 : at], text[at : at + 512]
-        whole, *halves = encode_rows(tokenizer, [left + right, left, right])
-        if whole == halves[0] + halves[1] and not left.isspace() and not right.isspace():
-            return at
+        whole, first, *seconds = encode_rows(tokenizer, [left + right, left, right, right.removeprefix(" ")])
+        for skipped, second in enumerate(seconds):
+            if whole == first + second and not left.isspace() and not right.isspace():
+                return at, at + skipped
     return None
 
 
@@ -164,16 +166,15 @@ def _pieces(tokenizer: Tokenizer, text: str, *, fast: bool = False) -> Iterator[
     """A long text, cut only where the tokenizer is seen to cut it anyway, unless there is no such place."""
     start, held, limit = 0, 0, LONGEST_WORD // (1 if fast and len(text) <= 2 * LONGEST_WORD else 2)
     for near in range(PIECE, len(text), PIECE):
-        at, held = _cut_near(tokenizer, text, near), held + len(text[max(start, near - PIECE) : near].encode())
-        if not (at or fast) and near - start >= LONGEST_PIECE and text[near - LONGEST_PIECE + PIECE : near].isspace():
-            at = near
-        if at:
-            yield text[start:at]
-            start, held = at, 0
+        cut, held = _cut_near(tokenizer, text, near), held + len(text[max(start, near - PIECE) : near].encode())
+        if not (cut or fast) and near - start >= LONGEST_PIECE and text[near - LONGEST_PIECE + PIECE : near].isspace():
+            cut = near, near
+        if cut:
+            yield text[start : cut[0]]
+            start, held = cut[1], 0
         elif held > limit:
-            raise OverLimitError(
-                f"a word, or a run of one kind of character, of over {limit >> 20} MiB", text[near : near + 20]
-            )
+            excess = f"a word, or another stretch that the tokenizer does not cut, of over {limit >> 20} MiB"
+            raise OverLimitError(excess, text[near : near + 20])
     yield text[start:]
 
 

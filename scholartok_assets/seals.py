@@ -95,11 +95,12 @@ def read_seal(path: Path) -> Seal:
 
 def reusable(path: Path, *, with_files: bool = True) -> Seal | None:
     """The seal of work that can be built on. If the work is damaged, the log names it, and its seal is taken off."""
+    if not path.exists():
+        return None
     try:
         seal = read_seal(path)
         return seal.check() if with_files else seal
     except DamagedError as damage:
-        if path.exists():
-            damage.warn()
-            path.unlink(missing_ok=True)
+        damage.warn()
+        path.unlink(missing_ok=True)
         return None

@@ -58,11 +58,14 @@ class Store:
                 partial.rename(folder)
             return Content(folder, sealed)
 
+    def _hint(self, topic: object) -> Path:
+        return self.root / ".hints" / f"{digest(topic)[:20]}.json"
+
     def recall(self, *topic: object) -> Any:
         """A remembered hint, or None. Unlike results, hints are overwritten."""
-        seal = reusable(self.root / ".hints" / digest(topic)[:20])
+        seal = reusable(self._hint(topic))
         return seal.record if seal else None
 
     def remember(self, value: object, *topic: object) -> None:
-        (self.root / ".hints").mkdir(parents=True, exist_ok=True)
-        write_seal(self.root / ".hints" / digest(topic)[:20], value)
+        self._hint(topic).parent.mkdir(parents=True, exist_ok=True)
+        write_seal(self._hint(topic), value)

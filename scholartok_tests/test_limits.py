@@ -5,6 +5,7 @@ import resource
 from functools import partial
 
 import pytest
+from tokenizers import normalizers
 
 from scholartok_assets import encoding
 from scholartok_assets.encoding import Encoder, OverLimitError, encode_rows
@@ -28,6 +29,12 @@ def encoder(request, release, monkeypatch):
 def test_a_long_text_without_spaces_is_cut_only_between_its_words(encoder):
     text = "x" + prose(1, 20_000).replace(" ", "-").replace("\n", "/") + "x" + "ba" * 10_000
     assert encoder.encode([text]).ids.tolist() == encode_rows(encoder.reference, [text])[0]
+
+
+def test_a_tokenizer_that_puts_a_space_before_each_text_takes_a_long_one_too(encoder):
+    encoder.reference.normalizer = normalizers.Prepend(" ")
+    llama_like, text = Encoder(encoder.reference.to_str(), fast=encoder.is_fast), prose(1, 20_000)
+    assert llama_like.encode([text]).ids.tolist() == encode_rows(llama_like.reference, [text])[0]
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Files, folders and Hub datasets named on the command line, as sources."""
 
+import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -11,7 +12,9 @@ from scholartok_assets.errors import InputError, refuse_url
 from scholartok_assets.recipe.load import validate
 from scholartok_assets.recipe.patterns import is_glob
 from scholartok_assets.recipe.schema import Source
+from scholartok_assets.sources.cards import splits_by_name, warn_of_mixed_splits
 from scholartok_assets.sources.files import COMPRESSED
+from scholartok_assets.sources.listing import UNFINISHED, report_left_out
 from scholartok_assets.sources.pin import Pin, pin
 from scholartok_assets.store import Store
 
@@ -39,16 +42,36 @@ def _place(written: str, *, bare_repos: bool) -> dict[str, Any]:
     return {"name": name, "path": str(path), "files": pattern}
 
 
-def sources_from(inputs: Sequence[str], *, bare_repos: bool = False, **settings: object) -> list[Source]:
+def _as_one_folder(inputs: Sequence[str], split: str | None) -> dict[str, str | None]:
+    """A shell's `data/*` gives inputs that only together are a dataset. Gives those to read, each with its `split`."""
+    paths = {written: Path(written).absolute() for written in inputs if os.path.exists(written)}
+    if len(paths) < 2:
+        return dict.fromkeys(inputs, split)
+    where = os.path.commonpath([path.parent for path in paths.values()])
+    names = {written: path.relative_to(where).as_posix() + "/" * path.is_dir() for written, path in paths.items()}
+    reasons = {name: UNFINISHED for name in names.values() if "_temporary" in name.split("/")}
+    splits = splits_by_name(list(names.values()), [split] if split else [])
+    own = splits.get(split or "", set()) if len(splits) > 1 else set()
+    if own:
+        reasons |= {name: f"not in the split {split}" for others in splits.values() for name in others - own}
+    elif not split:
+        warn_of_mixed_splits(where, list(names.values()))
+    report_left_out(where, reasons)
+    return {one: None if names.get(one) in own else split for one in inputs if names.get(one) not in reasons}
+
+
+def sources_from(
+    inputs: Sequence[str], *, bare_repos: bool = False, split: str | None = None, **settings: object
+) -> list[Source]:
     """In the order given, each under a name of its own. `settings` are keys of a source."""
     if isinstance(template := settings.get("text_template"), str):  # a shell hands over \n as two characters
         settings["text_template"] = template.replace("\\n", "\n").replace("\\t", "\t")
     named: dict[str, dict[str, Any]] = {}
-    for number, written in enumerate(dict.fromkeys(inputs), 1):
+    for number, (written, own_split) in enumerate(_as_one_folder(inputs, split).items(), 1):
         place = _place(written, bare_repos=bare_repos)
         name = re.sub(r"[\\\x00-\x1f\ud800-\udfff]|\.{2,}", "_", place["name"])[:48].strip(". ") or "text"
         name = f"{name}-{number}" if name in named else name
-        named[name] = place | settings | {"name": name}
+        named[name] = place | settings | {"name": name, "split": own_split}
     return list(validate({"id": "input", "sources": list(named.values())}, "made of these arguments").sources)
 
 

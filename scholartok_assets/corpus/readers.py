@@ -1,5 +1,6 @@
 """Each output format, read by its own rules as a trainer would read it. It shares no code with the writers."""
 
+import functools
 import itertools
 import struct
 from collections.abc import Callable, Iterable, Iterator
@@ -49,9 +50,25 @@ def _parquet(path: Path, _: str) -> Iterator[Rows]:
             yield from _tables(file.read_row_group(group, use_threads=False).to_batches())
 
 
+@functools.lru_cache(1)
+def _listed(index: Path, _changed: int) -> dict[str, Any]:
+    """The entries of a folder's index, by the names of its shards."""
+    content = read_json(index)
+    entries = {own["filename"]: own for own in content.get("_data_files", ())}
+    entries |= {own["raw_data"]["basename"]: own for own in content.get("shards", ())}
+    present = sorted(
+        path.name for path in index.parent.iterdir() if path.suffix in (".arrow", ".mds") and path.name[0] != "."
+    )
+    require(list(entries) == present, f"{index.name} lists other shards")
+    return entries
+
+
+def _entry(shard: Path, index: Path) -> Any:
+    return _listed(index, index.stat().st_ctime_ns)[shard.name]
+
+
 def _arrow(path: Path, _: str) -> Iterator[Rows]:
-    listed = [entry["filename"] for entry in read_json(path.with_name("state.json"))["_data_files"]]
-    require(listed == sorted(own.name for own in path.parent.glob("*.arrow")), "state.json lists other shards")
+    _entry(path, path.with_name("state.json"))
     with pa.OSFile(str(path)) as file:
         yield from _tables(pa.ipc.open_stream(file))
 
@@ -112,9 +129,7 @@ def _mds_row(sample: bytes, dtype: str) -> NDArray[Any]:
 
 
 def _mds(path: Path, dtype: str) -> Iterator[Rows]:
-    shards = {entry["raw_data"]["basename"]: entry for entry in read_json(path.with_name("index.json"))["shards"]}
-    require(list(shards) == sorted(own.name for own in path.parent.glob("*.mds")), "index.json lists other shards")
-    entry, size = shards[path.name], path.stat().st_size
+    entry, size = _entry(path, path.with_name("index.json")), path.stat().st_size
     count, *starts = np.fromfile(path, "<u4", entry["samples"] + 2).tolist()
     require((count, starts[-1], size) == (entry["samples"], size, entry["raw_data"]["bytes"]), "index.json differs")
     require(((sizes := np.diff(starts)) > 0).all(), "its offsets do not rise")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ from scholartok_assets.corpus.batches import BatchReader
 from scholartok_assets.corpus.encode import BATCH_CHARACTERS
 from scholartok_assets.corpus.manifest import CorpusManifest
 from scholartok_assets.corpus.plan import InputFile
-from scholartok_assets.encoding import PROBES, Encoder, encode_rows
+from scholartok_assets.encoding import Encoder
 from scholartok_assets.errors import InputError
 from scholartok_assets.sources.tokenizer_files import TokenizerFile
 
@@ -41,23 +42,30 @@ class Draw:
 
 
 class _Search:
-    """Documents are known by their text. Under a tokenizer that changes text, as by lowering it, only ids can tell."""
+    """The drawn documents of one tokenizer that have not been found yet."""
 
-    def __init__(self, tokenizer: TokenizerFile, drawn: Sequence[Drawn]) -> None:
-        self._encoder = Encoder(tokenizer.read())
-        self._lossless = all(
-            self.decode(ids) == text
-            for text, ids in zip(PROBES, encode_rows(self._encoder.reference, PROBES), strict=True)
-        )
-        self.missing = {self.decode(one.ids.tolist()) if self._lossless else one.ids.tobytes(): one for one in drawn}
+    def __init__(self, file: TokenizerFile, drawn: Sequence[Drawn]) -> None:
+        self._file = file
+        self.missing = {one.ids.tobytes(): one for one in drawn}
+        self._by_text: dict[str, list[bytes]] = {}
+        for key, one in self.missing.items():
+            self._by_text.setdefault(self.decode(one.ids), []).append(key)
 
-    def decode(self, ids: Sequence[int]) -> str:
-        return str(self._encoder.reference.decode(ids, skip_special_tokens=False))
+    def decode(self, ids: NDArray[np.uint32]) -> str:
+        return str(self._file.tokenizer.decode(ids.tolist(), skip_special_tokens=False))
 
-    def look_in(self, texts: Sequence[str]) -> None:
-        if self.missing:
-            for key in texts if self._lossless else (row.tobytes() for row in self._encoder.encode(texts).rows()):
-                self.missing.pop(key, None)
+    @cached_property
+    def _encoder(self) -> Encoder:
+        return Encoder(self._file.read())
+
+    def by_text(self, texts: Sequence[str]) -> None:
+        for key in (key for text in texts for key in self._by_text.get(text, ())):
+            self.missing.pop(key, None)
+
+    def by_ids(self, texts: Sequence[str]) -> None:
+        """A tokenizer may change text, as by lowering its case, and then only the ids can tell."""
+        for row in self._encoder.encode(texts).rows():
+            self.missing.pop(row.tobytes(), None)
 
 
 def _texts(inputs: Sequence[InputFile], *, parents: bool) -> Iterator[list[str]]:
@@ -81,9 +89,14 @@ def compare_with_sources(
     for texts in _texts(inputs, parents=parents):
         count += len(texts)
         for search in searches:
-            search.look_in(texts)
+            search.by_text(texts)
         if budgeted and not any(search.missing for search in searches):
             break
+    for search in (search for search in searches if search.missing):
+        for texts in _texts(inputs, parents=parents):
+            search.by_ids(texts)
+            if not search.missing:
+                break
     problems = []
     if not budgeted and count != (held := sum(tally.num_samples for tally in manifest.splits.values())):
         problems.append(f"they have {count:,} documents, and it has {held:,}")
@@ -91,7 +104,7 @@ def compare_with_sources(
         first = next(iter(search.missing.values()))
         problems.append(
             f"{len(search.missing):,} of its sampled documents are not in them, such as "
-            f"{search.decode(first.ids[:30].tolist())!r:.80} in {first.path}"
+            f"{search.decode(first.ids[:30])!r:.80} in {first.path}"
         )
     if problems:
         raise InputError(

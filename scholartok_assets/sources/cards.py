@@ -1,17 +1,19 @@
-"""A dataset's configs and splits: as its card gives them, or else as `datasets` tells them from the files' names."""
+"""A dataset's configs and splits: as its card gives them, or else by the names of its files and folders."""
 
+import itertools
 import logging
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import Annotated
 
-from pydantic import BaseModel, BeforeValidator
+from pydantic import BaseModel, BeforeValidator, ValidationError
 
 from scholartok_assets.errors import InputError
-from scholartok_assets.recipe.patterns import matches
+from scholartok_assets.recipe.patterns import is_glob, matches
 from scholartok_assets.recipe.schema import Source
 from scholartok_assets.recipe.syntax import parse_yaml
 from scholartok_assets.recipe.values import OneOrMore
+from scholartok_assets.sources.files import format_by_name
 from scholartok_assets.text import some_of
 
 log = logging.getLogger("scholartok")
@@ -44,22 +46,30 @@ class _Config(BaseModel):
     data_dir: str = ""
     data_files: Annotated[list[_Split], BeforeValidator(_as_splits)] = []
 
+    def patterns(self, *written: str) -> list[str]:
+        return [re.sub(r"(^|(?<=/))\.?/+", "", f"{self.data_dir}/{pattern}").rstrip("/") for pattern in written]
+
     def splits(self, names: Collection[str]) -> dict[str, set[str]]:
         """Those that have any of these files."""
 
-        def under(*patterns: str) -> set[str]:
-            whole = [re.sub(r"(^|(?<=/))\.?/+", "", f"{self.data_dir}/{pattern}").rstrip("/") for pattern in patterns]
-            return {name for name in names for own in whole if matches(own, name) or name.startswith(f"{own}/")}
+        def under(patterns: list[str]) -> set[str]:
+            return {name for name in names for own in patterns if matches(own, name) or name.startswith(f"{own}/")}
 
         found: dict[str, set[str]] = {}
         for entry in self.data_files:
-            found.setdefault(entry.split, set()).update(under(*entry.path))
-        found = found or splits_by_name(under("**")) or {"train": under("**")}
+            found.setdefault(entry.split, set()).update(under(self.patterns(*entry.path)))
+        if not found:
+            found = splits_by_name(whole := under(self.patterns("**"))) or {"train": whole}
         return {split: files for split, files in found.items() if files}
 
 
+def _with_files(value: object) -> object:
+    """The oldest cards list bare names, which say nothing of files."""
+    return [item for item in value if not isinstance(item, str)] if isinstance(value, list) else [value]
+
+
 class _Card(BaseModel):
-    configs: Annotated[list[_Config], OneOrMore] = []
+    configs: Annotated[list[_Config], BeforeValidator(_with_files)] = []
     dataset_info: Annotated[list[dict[str, object]], OneOrMore] = []
 
     def stated(self) -> list[_Config]:
@@ -78,21 +88,27 @@ def _configs(where: str, card: str) -> list[_Config]:
     try:
         return _Card.model_validate({key: own for key, own in parse_yaml(front[1]).items() if own}).stated()
     except ValueError as error:
+        cause = ".".join(map(str, error.errors()[0]["loc"])) if isinstance(error, ValidationError) else "not YAML"
         raise InputError(
-            f"{where}/{CARD}: its configs cannot be read ({' '.join(str(error).split()):.200}). "
-            "Correct the card, or name the data with `files`."
+            f"{where}/{CARD}: its configs cannot be read ({cause}). Correct the card, or name the data with `files`."
         ) from None
 
 
 def splits_by_name(names: Collection[str], others: Iterable[str] = ()) -> dict[str, set[str]]:
-    """Each file is of the split that its path names last, as `eval_set/train.jsonl` is of `train`."""
+    """Folders decide if they tell splits apart, as train/ and test/ do. Otherwise the files' own names do."""
     words = _SPLIT_WORDS | {split: re.escape(split) for split in others if split not in _SPLIT_WORDS}
     groups = "|".join(f"({spellings})" for spellings in reversed(words.values()))
-    pattern = re.compile(rf"(?:.*[-._ 0-9/])?(?:{groups})(?:[-._ 0-9/]|$)", re.IGNORECASE)
-    found: dict[str, set[str]] = {}
+    last_word = re.compile(rf"(?:.*[-._ 0-9/])?(?:{groups})(?:[-._ 0-9/]|$)", re.IGNORECASE)
+
+    def named(path: str) -> str | None:
+        match = last_word.match(path)
+        return list(words)[-match.lastindex] if match and match.lastindex else None
+
+    by_folder = {name: named(name.rpartition("/")[0]) for name in names}
+    folders_decide, found = len(set(by_folder.values()) - {None}) > 1, dict[str, set[str]]()
     for name in names:
-        if (match := pattern.match(name)) and match.lastindex:
-            found.setdefault(list(words)[-match.lastindex], set()).add(name)
+        if split := (by_folder[name] if folders_decide else None) or named(name):
+            found.setdefault(split, set()).add(name)
     return found
 
 
@@ -107,30 +123,45 @@ def warn_of_mixed_splits(where: str, names: Collection[str]) -> None:
         )
 
 
-def _one_of(where: str, key: str, options: Collection[str], asked: str | None, usual: str) -> str:
-    if not asked and len(options) == 1:
-        return next(iter(options))
-    if (asked or usual) in options:
-        return asked or usual
-    lacks = f"no file of the {key} {asked}" if asked else f"several {key}s, and none that is read by default"
+def _ask(where: str, key: str, options: Collection[str], wanted: str | None) -> InputError:
+    lacks = f"no file of the {key} {wanted}" if wanted else f"several {key}s, and none that is read by default"
     advice = f"Choose with `{key}`, among {some_of(options, 20)}" if options else f"Leave out `{key}`, or use `files`"
-    raise InputError(f"{where} has {lacks}. {advice}.")
+    return InputError(f"{where} has {lacks}. {advice}.")
+
+
+def _config(where: str, stated: Sequence[_Config], names: Collection[str], asked: str | None) -> _Config | None:
+    """The one asked for, else the default, else the only one whose files are here, as after a partial download."""
+    wanted = asked or next((config.config_name for config in stated if config.default), "default")
+    if found := next((config for config in stated if config.config_name == wanted and config.splits(names)), None):
+        return found
+    present = list(itertools.islice((config for config in stated if config.splits(names)), 2))
+    if asked or len(present) > 1:
+        raise _ask(where, "config", {config.config_name for config in stated} - {wanted}, asked)
+    return present[0] if present else None
+
+
+def _split(where: str, present: Collection[str], stated: Collection[str], asked: str | None) -> str:
+    wanted = asked or ("train" if "train" in {*present, *stated} else None)
+    if wanted in present or (not wanted and len(present) == 1):
+        return wanted or next(iter(present))
+    raise _ask(where, "split", present, wanted)
 
 
 def select(where: str, card: str, names: Collection[str], source: Source) -> dict[str, str]:
     """Why each file that is not of the source's config and split is left out."""
     stated = _configs(where, card)
-    configs = {config.config_name: splits for config in stated if (splits := config.splits(names))}
-    if configs or source.config:
-        default = next((config.config_name for config in stated if config.default), "default")
-        config = _one_of(where, "config", configs, source.config, default)
-        split = _one_of(where, "split", configs[config], source.split, "train")
-        kept, chosen = configs[config][split], f"the split {split} of the config {config}"
+    if config := _config(where, stated, names, source.config):
+        splits = config.splits(names)
+        split = _split(where, splits, [entry.split for entry in config.data_files], source.split)
+        kept, chosen = splits[split], f"the split {split} of the config {config.config_name}"
+        for name in config.patterns(*(path for one in config.data_files if one.split == split for path in one.path)):
+            if not (source.files or is_glob(name) or name in kept) and format_by_name(name) not in ("text", None):
+                raise InputError(f"{where} lacks {name}, which its card names. Restore it, or choose with `files`.")
     elif source.split:
         splits = splits_by_name(names, [source.split]) or {"train": set(names)}
-        kept, chosen = splits[_one_of(where, "split", splits, source.split, "train")], f"the split {source.split}"
+        kept, chosen = splits[_split(where, splits, (), source.split)], f"the split {source.split}"
     else:
         return {}
-    if len(kept) < len(names):
+    if len(kept) < len(names) or len(stated) > 1:
         log.info("%s: reading %s; `config` and `split` choose another", where, chosen)
     return {name: f"not in {chosen}" for name in names if name not in kept}

@@ -8,7 +8,9 @@ from pathlib import PurePosixPath
 from scholartok_assets.recipe.schema import Format
 from scholartok_assets.sources.unchanged import UnchangedFile
 
-COMPRESSED = re.compile(r"\.(gz|gzip|zst|zstd|xz|bz2|lz4|lzma|br|snappy|sz|lzo|lz|z|deflate)$", re.IGNORECASE)
+COMPRESSED = re.compile(r"\.(gz|gzip|zst|zstd|xz|bz2|lz4|lzma)$", re.IGNORECASE)
+# Known so that they can be refused. Alone, .br may as well mean Breton.
+PACKED_OTHERWISE = re.compile(r"(\.(?:n?d?jsonl?|[ct]sv|txt))\.(br|snappy|sz|lzo|lz|z|deflate)$", re.IGNORECASE)
 _SUFFIXES: dict[str, Format] = {
     ".parquet": "parquet", ".pq": "parquet", ".arrow": "arrow", ".feather": "arrow", ".ipc": "arrow",
     ".jsonl": "json", ".ndjson": "json", ".json": "json", ".csv": "csv", ".tsv": "tsv", ".tab": "tsv",
@@ -39,5 +41,5 @@ class File:
 
 def format_by_name(name: str) -> Format | None:
     """None where the name has no suffix to go by."""
-    suffix = PurePosixPath(COMPRESSED.sub("", name)).suffix.lower()
+    suffix = PurePosixPath(PACKED_OTHERWISE.sub(r"\1", COMPRESSED.sub("", name))).suffix.lower()
     return _SUFFIXES.get(suffix, "text") if re.search("[a-z]", suffix) else None

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
@@ -15,10 +16,11 @@ from scholartok_assets.text import some_of
 
 log = logging.getLogger("scholartok")
 
+UNFINISHED = "a job's unfinished output"
 _CLUTTER = {
     reason: re.compile(pattern, re.IGNORECASE)
     for reason, pattern in {
-        "a job's unfinished output": r"(^|/)_temporary/",
+        UNFINISHED: r"(^|/)_temporary(/|$)",
         "hidden, or an editor's backup": r"(^|/)(\.|~\$)|~$",
         "another program's bookkeeping": (
             r"(^|/)((__MACOSX|__pycache__|node_modules|lost\+found)(/|$)"
@@ -31,6 +33,7 @@ _CLUTTER = {
 _PAPERWORK = re.compile(
     r"(^|/)((readme|licen[cs]e|notice|changelog)(\.(md|txt|rst))?|(manifest|metadata|stats)\.json)$", re.IGNORECASE
 )
+_NUMBERED = re.compile(r"(.+)[-._]\d+[-_]of[-_](\d+)\b")
 _OTHER_KIND = "of another kind than the rest; `files` or `format` chooses"
 # These keep the files of deleted and replaced rows, and only their logs say which files are live.
 _TABLE_LOGS = {
@@ -47,6 +50,7 @@ class Listing:
     read_card: Callable[[], str]
     skipped: Mapping[str, str] = field(default_factory=dict)  # why, by name; a folder's name ends with a slash
     unreachable: Mapping[str, str] = field(default_factory=dict)  # likewise, for what could be data
+    above: Collection[str] = ()  # the tables' logs that lie in the folders above it
 
 
 def _clutter(name: str) -> str | None:
@@ -102,7 +106,11 @@ def _within(name: str, patterns: Sequence[str]) -> bool:
 
 def _refuse_unreachable(listing: Listing, patterns: Sequence[str]) -> None:
     for name, why in listing.unreachable.items():
-        if _within(name, patterns) and not (_clutter(name) or _PAPERWORK.search(name)):
+        is_file = format_by_name(name) is not None  # a link without a suffix may have led to a folder
+        asked = any(matches(own, name) or name.startswith(f"{own}/") for own in patterns)
+        if (asked or not patterns or (not is_file and _within(name, patterns))) and not (
+            _clutter(name) or _PAPERWORK.search(name)
+        ):
             raise InputError(
                 f"{listing.where}/{name} cannot be read: {why}. Restore it, remove it, or leave it out with `files`."
             )
@@ -111,15 +119,17 @@ def _refuse_unreachable(listing: Listing, patterns: Sequence[str]) -> None:
 def _refuse_tables(listing: Listing, found: Collection[str]) -> None:
     """`found` are the files that were not named one by one."""
     for kind, marker in _TABLE_LOGS.items():
-        for root in {match[1] for name in (*listing.sizes, *listing.skipped) if (match := marker.match(name))}:
+        for root in {
+            match[1] for name in (*listing.sizes, *listing.skipped, *listing.above) if (match := marker.match(name))
+        }:
             if any(name.startswith(root) for name in found):
                 raise InputError(
-                    f"{listing.where}/{root} is a table of {kind}, whose folder also keeps deleted and replaced rows. "
-                    "Export its live rows to Parquet, or name its live files one by one with `files`."
+                    f"{listing.where}/{root} is a table of {kind}, or a part of one, and so also keeps deleted and "
+                    "replaced rows. Export its live rows to Parquet, or name its live files one by one with `files`."
                 )
 
 
-def _report(where: str, reasons: Mapping[str, str]) -> None:
+def report_left_out(where: str, reasons: Mapping[str, str]) -> None:
     by_reason: dict[str, list[str]] = {}
     for name, reason in reasons.items():
         by_reason.setdefault(reason, []).append(name)
@@ -128,6 +138,13 @@ def _report(where: str, reasons: Mapping[str, str]) -> None:
         log.log(
             level, "%s: %s left out, such as %s (%s)", where, f"{len(names):,}", ", ".join(sorted(names)[:3]), reason
         )
+
+
+def _warn_of_gaps(where: str, names: Collection[str]) -> None:
+    series = Counter((found[1], int(found[2])) for name in names if (found := _NUMBERED.match(name)))
+    for (prefix, total), count in series.items():
+        if count < total:
+            log.warning("Warning: %s has only %d of the %d files of %s.", where, count, total, prefix)
 
 
 def choose(listing: Listing, source: Source) -> list[str]:
@@ -148,7 +165,9 @@ def choose(listing: Listing, source: Source) -> list[str]:
     _refuse_tables(listing, chosen.difference(patterns))
     for name in reached - chosen - reasons.keys():
         reasons[name] = _clutter(name) or ("about the data" if _PAPERWORK.search(name) else _OTHER_KIND)
-    _report(listing.where, reasons)
+    report_left_out(listing.where, reasons)
+    if not patterns:
+        _warn_of_gaps(listing.where, chosen)
     if not source.split:
         warn_of_mixed_splits(listing.where, chosen)
     return sorted(chosen)

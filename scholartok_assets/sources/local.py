@@ -53,6 +53,10 @@ def _why_no_file(path: Path) -> str | None:
     return f"it is a link to {path.readlink()}, which is not there" if path.is_symlink() else None
 
 
+def _logs_above(path: Path) -> list[str]:
+    return [name for name in ("_delta_log/", ".hoodie/") if any((folder / name).is_dir() for folder in path.parents)]
+
+
 def _walk(root: Path) -> tuple[Listing, dict[str, Path]]:
     paths: dict[str, Path] = {}
     sizes: dict[str, int] = {}
@@ -84,7 +88,9 @@ def _walk(root: Path) -> tuple[Listing, dict[str, Path]]:
                 paths[name_of(path)], sizes[name_of(path)] = path, path.stat().st_size
             else:
                 unreachable[name_of(path)] = _why_no_file(path) or "it is listed in state.json but is missing"
-    return Listing(str(root), sizes, lambda: as_text((root / CARD).read_bytes()), skipped, unreachable), paths
+    return Listing(
+        str(root), sizes, lambda: as_text((root / CARD).read_bytes()), skipped, unreachable, _logs_above(root)
+    ), paths
 
 
 def _identify(paths: dict[str, Path], store: Store | None, topic: str) -> list[File]:
@@ -112,6 +118,10 @@ def local_files(source: Source, root: Path, store: Store | None) -> list[File]:
         named_as_csv = format_by_name(root.name) is None and format_by_name(written) in ("csv", "tsv")
         name = printable(Path(written).name if named_as_csv else root.name)
         select(str(root), "", [name], source)  # refuses a file of another split than the one asked for
+        if _logs_above(root):
+            log.warning(
+                "Warning: %s lies in a Delta or Hudi table. Only the table's log says if its rows are live.", root
+            )
         return _identify({name: root}, store, str(root))
     if not root.is_dir():
         refuse_url(written, "Download the files, or name a Hub dataset with `repo`")

@@ -1,5 +1,6 @@
 """The corpus: the sources as they are now, whole, tokenized with the release that the graph shows."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -52,9 +53,16 @@ def _tokenizers(recipe: Recipe, wanted: Sequence[str], frozen: StoredRelease) ->
 def plan_corpus(run: Run, settings: CorpusSettings, inputs: Artifacts) -> tuple[Plan, dict[str, TokenizerFile]]:
     corpus, weights = settings.corpus, {name: Fraction(weight) for name, weight in settings.weights.items()}
     tokenizers = _tokenizers(run.recipe, corpus.tokenizers, inputs.one(release))
+    subsets = input_files(pins := inputs.of(observe))
+    kept = Counter(input_file.source for input_file in subsets)
+    if corpus.token_budget and (short := [name for name, pin in pins.items() if kept[name] < len(pin.files)]):
+        raise InputError(
+            f"The source {short[0]} shares files with an earlier source. A file is read only once, so `token_budget` "
+            "cannot be shared out by weight. Give each file to one source, with `files`."
+        )
     plan = Plan(
         title=run.recipe.id,
-        subsets=input_files(inputs.of(observe)),
+        subsets=subsets,
         vocabularies=[describe_vocabulary(name, file) for name, file in tokenizers.items()],
         outputs={output.label: output for output in corpus.outputs},
         shard_tokens=corpus.shard_tokens,

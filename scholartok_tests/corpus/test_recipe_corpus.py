@@ -95,6 +95,14 @@ def test_a_budget_does_not_favour_short_documents_where_each_is_a_file(tmp_path,
     assert re.search(r"Encoding: ([\d,]+ tokens) of \1, .* 0:00:00 left", caplog.text)
 
 
+def test_sources_that_share_a_file_cannot_share_a_budget(tmp_path):
+    write_recipe(tmp_path)
+    sources = [{"name": "all", "path": ".", "files": "*.jsonl"}, {"name": "b", "path": "b.jsonl"}]
+    recipe = write_recipe(tmp_path, sources, on_shortfall="shrink", corpus={"token_budget": 1000})
+    with pytest.raises(InputError, match="source b shares files"):
+        planned(recipe, tmp_path / "home")
+
+
 def test_a_part_has_the_same_place_in_every_split_so_that_it_is_freed_on_the_way():
     blocks = np.array([[0, part, 0, split, 1, 100] for part in range(2000) for split in range(3)])
     places = layout._spread(blocks, np.random.default_rng(0)).reshape(-1, 3)

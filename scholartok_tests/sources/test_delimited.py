@@ -26,6 +26,14 @@ def test_quotes_that_may_be_text_are_asked_about(tmp_path, cells, name, delimite
     assert texts(path, quoting="none") == cells
 
 
+@pytest.mark.parametrize("note", ["", '\ta 5" nail'])
+def test_neither_a_short_row_nor_a_bare_quote_shows_that_a_file_is_quoted(tmp_path, note):
+    path = saved(tmp_path, "a.tsv", rows([cell + note for cell in TIDE]).replace(b"text", b"text\tnote", 1))
+    with pytest.raises(InputError, match="`quoting: none`"):
+        texts(path)
+    assert texts(path, quoting="none") == TIDE
+
+
 def test_standard_quoting_can_be_stated(tmp_path):
     assert len(texts(saved(tmp_path, "a.tsv", rows(TIDE)), quoting="standard")) == 2
 
@@ -68,6 +76,8 @@ def test_a_space_after_the_comma_is_left_out_only_if_every_cell_has_just_that(tm
 def test_a_row_that_holds_the_word_text_is_no_header(tmp_path):
     with pytest.raises(InputError, match="Its fields are: body, kind"):
         texts(saved(tmp_path, "a.csv", b"body,kind\nfirst,text\nsecond,code\n"))
+    for titled in (b"Exported,2024\nid,text\n1,hello\n", b"My notes\ntext\nhello\n"):
+        assert texts(saved(tmp_path, "a.csv", titled)) == ["hello"]
 
 
 CELLS = st.lists(

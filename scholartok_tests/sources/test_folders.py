@@ -6,6 +6,7 @@ import os
 import pytest
 import yaml
 
+from scholartok_assets.cli.inputs import pin_all, sources_from
 from scholartok_assets.corpus.plan import input_files
 from scholartok_assets.errors import InputError
 from scholartok_assets.recipe.schema import Source
@@ -116,6 +117,42 @@ def test_a_table_with_a_log_is_refused_unless_its_files_are_named(tmp_path, mark
     assert texts(tmp_path, files="t/live.jsonl") == ["t/live.jsonl"]
 
 
+def test_a_partition_of_a_table_is_refused_too(tmp_path):
+    shards(tmp_path, "year=1/a.jsonl", "_delta_log/0.json")
+    with pytest.raises(InputError, match="Delta"):
+        read(tmp_path / "year=1")
+
+
+def test_what_only_looks_odd_is_read(tmp_path):
+    saved(tmp_path, "news.br", b"demat")
+    (tmp_path / "latest.log").symlink_to("gone")
+    assert texts(tmp_path, files="**/*.br") == ["demat"]
+
+
+def test_a_series_that_lacks_files_is_named(tmp_path, caplog):
+    shards(tmp_path, "a-00000-of-00003.jsonl", "a-00002-of-00003.jsonl")
+    read(tmp_path)
+    assert "only 2 of the 3 files of a." in caplog.text
+
+
+def test_folders_that_are_splits_outrank_words_in_file_names(tmp_path):
+    shards(tmp_path, "train/dev_tools.jsonl", "test/train_timetables.jsonl")
+    assert texts(tmp_path, split="train") == ["train/dev_tools.jsonl"]
+
+
+@pytest.mark.parametrize("names", [("train.jsonl", "test.jsonl"), ("train/dev.jsonl", "test/a.jsonl")])
+def test_inputs_that_a_shell_expanded_are_judged_together(tmp_path, caplog, names):
+    shards(tmp_path, *names, "_temporary/a.jsonl")
+
+    def found(**keys):
+        pins = pin_all(sources_from(list(map(str, sorted(tmp_path.iterdir()))), **keys), None)
+        return [os.path.relpath(one.file.location, tmp_path) for one in input_files(pins)]
+
+    assert found() == sorted(names)
+    assert "set `split`" in caplog.text
+    assert [found(split=split) for split in ("train", "test")] == [[name] for name in names]
+
+
 def test_a_file_with_several_names_is_read_once(tmp_path, caplog):
     (first,) = shards(tmp_path, "a/x.jsonl")
     (tmp_path / "b").symlink_to("a")
@@ -182,6 +219,7 @@ TWO = card(configs=[config("de"), config("en", default=True)])
         (card(configs=[{"config_name": "x", "data_dir": "de"}]), {}, [2]),
         (card(configs=[{"config_name": "x", "data_files": ["*/test-*"]}]), {}, [3, 1]),
         (card(dataset_info={"splits": [{"name": "train"}, {"name": "test"}]}), {}, [2, 0]),
+        (card(configs=["main", "other"]), {"split": "train"}, [2, 0]),
         (card(title="No configs"), {"split": "test"}, [3, 1]),
     ],
     ids=lambda value: "" if isinstance(value, bytes) else str(value),
@@ -200,6 +238,8 @@ def test_a_card_chooses_the_files_here_and_on_the_hub(tmp_path, hub, readme, key
         (card(configs=[config("de"), config("en")]), {}, "several configs.*`config`, among de, en"),
         (TWO, {"config": "fr"}, "no file of the config fr"),
         (TWO, {"split": "validation"}, "`split`, among test, train"),
+        (card(configs=[{"data_files": {"train": "gone/*", "test": "en/test*"}}]), {}, "no file of the split train"),
+        (card(configs=[{"data_files": [NAMES[0], "gone.jsonl"]}]), {}, "lacks gone.jsonl"),
         (b"# Data", {"config": "en"}, "Leave out `config`"),
         (b"---\nconfigs: [\n---\n", {}, "its configs cannot be read"),
     ],

@@ -160,7 +160,7 @@ def test_a_row_past_the_limit_is_refused(tmp_path, monkeypatch, name, start):
     ("name", "content"),
     [
         ("a.jsonl", b'{"text": "t", "n": NaN, "x": [' + b"{}," * 900 + b"{}]}"),
-        ("a.json", b'[{"text": "t", "x": [' + b'"a",' * 2000 + b"{}]}]"),
+        ("a.json", b'[{"text": "t", "x": [' + b'"a",' * 50_000 + b"{}]}]"),
         ("a.csv", b"text\n" + b"," * 2000),
         ("lines.csv", b'text\n"' + b"a\n" * 2000 + b'"'),
     ],

@@ -10,7 +10,7 @@ from pyarrow import ArrowInvalid
 
 from scholartok_assets.errors import InputError, shortage
 from scholartok_assets.recipe.known import ReadOptions
-from scholartok_assets.sources.files import COMPRESSED, File, format_by_name
+from scholartok_assets.sources.files import COMPRESSED, PACKED_OTHERWISE, File, format_by_name
 from scholartok_assets.sources.readers.columnar import arrow_rows, parquet_rows
 from scholartok_assets.sources.readers.delimited import delimited_rows
 from scholartok_assets.sources.readers.json_rows import is_json_lines, json_rows, looks_like_json
@@ -18,7 +18,6 @@ from scholartok_assets.sources.readers.plain import text_rows
 from scholartok_assets.sources.readers.rows import FormatError, Row
 from scholartok_assets.sources.readers.streams import DAMAGE, Peeked, as_utf8, decompressed
 
-_UNSUPPORTED = re.compile(r"\.(br|snappy|sz|lzo|lz|z|deflate)$", re.IGNORECASE)
 _OTHER_FILES = {
     b"PK\x03\x04": "a zip archive or an Office file",
     b"%PDF-": "a PDF",
@@ -45,9 +44,11 @@ def _rows(
         return parquet_rows(raw, columns, seed)
     if stream.head.startswith(b"ARROW1"):
         return arrow_rows(raw, columns, seed, indexed=True)
-    if packed := _UNSUPPORTED.search(file.name):
-        raise FormatError(f"this is packed as {packed[0]}, which is not read. Unpack it, or pack it with gzip or zstd")
     stream = decompressed(stream)
+    if (packed := PACKED_OTHERWISE.search(file.name)) and re.search(
+        "[\0-\x08\ufffd]", stream.head.decode(errors="replace")[:-1]
+    ):
+        raise FormatError(f"this is packed as .{packed[2]}, which is not read. Unpack it, or pack it with gzip or zstd")
     if stream.head.startswith(b"\xff\xff\xff\xff"):
         return arrow_rows(stream, columns, seed, indexed=False)
     if stream.head.startswith(b"version https://git-lfs"):

@@ -54,7 +54,7 @@ def _cells(line: str, delimiter: str) -> list[str]:
 def _find_header(top: list[str], columns: Sequence[str], usual: str) -> tuple[int, str]:
     """The first line that names a wanted column, and the delimiter under which it names most.
 
-    A line is no header if the one above it is as full: it is then a row that happens to hold the word.
+    One such word among other cells, under a line that is as full, is a row that happens to hold the word.
     """
     wanted = set(map(plain_key, columns))
     delimiters = list(dict.fromkeys([usual, ",", ";", "\t", "|"]))
@@ -62,7 +62,7 @@ def _find_header(top: list[str], columns: Sequence[str], usual: str) -> tuple[in
         hits = {d: len(wanted & set(map(plain_key, _cells(line, d)))) for d in delimiters}
         best = max(delimiters, key=hits.__getitem__)
         filled = [sum(bool(cell.strip()) for cell in _cells(own, best)) for own in (above, line)]
-        if hits[best] and (filled[0] < filled[1] or above.startswith(("sep=", "#"))):
+        if hits[best] and (filled[0] < filled[1] or hits[best] >= min(filled[1], 2) or above.startswith(("sep=", "#"))):
             return index, best
     index = next((index for index, line in enumerate(top) if line.strip()), 0)
     return index, max(delimiters, key="".join(top[index : index + 1]).count)
@@ -115,34 +115,32 @@ def _records(
         ) from None
 
 
-def _shown_to_be_quoted(header: _Record, records: Iterator[_Record], delimiter: str) -> Iterator[_Record]:
+def _shown_to_be_quoted(header: Sequence[str], records: Iterator[_Record], delimiter: str) -> Iterator[_Record]:
     """Files with tabs or bars are as often written without quoting as with it, so the file has to show which."""
-
-    def changed_by_quoting(record: _Record) -> bool:
-        return len(record.lines) > 1 or record.lines[0].rstrip("\r\n") != delimiter.join(record.cells)
-
-    def shows_quoting(record: _Record) -> bool:
-        """A quote was doubled, or the lines do not fit the header if they are taken as they stand."""
-        fits = all(line.count(delimiter) + 1 == len(header.cells) for line in record.lines if line.strip())
-        return changed_by_quoting(record) and (not fits or any('"' in cell for cell in record.cells))
-
-    for first in () if changed_by_quoting(header) else records:
-        if not changed_by_quoting(first):
-            yield first
-            continue
-        ahead, characters = [first], 0
-        while not shows_quoting(ahead[-1]):
-            if characters > EVIDENCE_WITHIN or not (record := next(records, None)):
-                raise FormatError(
-                    f"line {first.number} has a cell that begins with a quote, and the file fits its header whether "
-                    "quotes enclose cells or are text. Set `quoting: standard` if they enclose cells, "
-                    "or `quoting: none` if they are text"
-                )
-            ahead.append(record)
+    enclosed = re.compile(rf'(?<![^{re.escape(delimiter)}])"((?:[^"]++|"")*+)"')
+    first_quoted, bare_quotes, shown = 0, False, False
+    waiting, characters = list[_Record](), 0
+    for record in records:
+        if any('"' in line for line in record.lines):
+            pieces = enclosed.split("".join(record.lines))
+            bare_quotes |= any('"' in outside for outside in pieces[::2])  # which no writer that quotes would leave
+            first_quoted = first_quoted or (record.number if pieces[1:] else 0)
+            fits = all(line.count(delimiter) + 1 == len(header) for line in record.lines if line.strip())
+            whole = len(record.cells) == len(header)
+            shown |= any('""' in inside for inside in pieces[1::2]) or bool(pieces[1:] and whole and not fits)
+        waiting.append(record)
+        if first_quoted and (bare_quotes or (not shown and characters > EVIDENCE_WITHIN)):
+            break
+        if first_quoted and not shown:
             characters += sum(map(len, record.lines))
-        yield from ahead
-        break
-    yield from records
+        else:
+            yield from waiting
+            waiting = []
+    if waiting:
+        raise FormatError(
+            f"line {first_quoted} has a cell that begins with a quote, and the file does not show whether quotes "
+            "enclose cells or are text. Set `quoting: standard` if they enclose cells, or `quoting: none` if not"
+        )
 
 
 def _evenly_padded(records: Iterator[_Record], delimiter: str) -> Iterator[_Record]:
@@ -170,7 +168,7 @@ def delimited_rows(
     top = _top(lines := _lines(stream))
     above, delimiter = _find_header(top, columns, usual)
     if any(line.strip() for line in top[:above]):
-        log.info("%s: line %d is its header, and the lines above it are left out", label, above + 1)
+        log.warning("%s: line %d is its header, and the lines above it are left out", label, above + 1)
     padded = not quoting and f"{delimiter} " in re.sub('"[^"]*"', "", "".join(top[above : above + 1]))
     records = _records(
         itertools.chain((top.pop(above) for _ in range(above, len(top))), lines), above + 1, delimiter, quoting, padded
@@ -181,15 +179,17 @@ def delimited_rows(
     for name in set(map(plain_key, columns)):
         if list(map(plain_key, header)).count(name) > 1:
             raise FormatError(f"two columns are called {name!r}. Rename one")
+    wanted = set(map(plain_key, columns)) - {"id", "url"}
+    needed = max((place for place, name in enumerate(header, 1) if plain_key(name) in wanted), default=0)
     if padded:
         records = _evenly_padded(records, delimiter)
-    if not quoting and delimiter in "\t|":
-        records = _shown_to_be_quoted(first, records, delimiter)
+    if not quoting and delimiter in "\t|" and '"' not in first.lines[0]:
+        records = _shown_to_be_quoted(header, records, delimiter)
     for number, written, cells in records:
         written.clear()
         if all(map(_BLANK.fullmatch, cells)):
             continue
-        if any(cells[len(header) :]) or (quoting == "none" and len(cells) < len(header)):
+        if any(cells[len(header) :]) or (quoting == "none" and len(cells) < needed):
             advice = f"Quote the cells that hold {delimiter!r}. {_WAYS_OUT}"
             advice = f"Without quoting, no cell can hold {delimiter!r} or a line break" if quoting == "none" else advice
             yield BadRow(f"line {number} has {len(cells)} cells under {len(header)} headings. {advice}")
