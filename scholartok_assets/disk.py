@@ -67,7 +67,7 @@ def read_json(path: Path) -> Any:
     try:
         return json.loads(path.read_bytes())
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is damaged: it is not JSON ({error}). Restore it from a copy.") from None
+        raise InputError(f"{path} is damaged: it is not JSON ({error}). Restore it, or delete it.") from None
 
 
 @contextmanager

@@ -208,6 +208,7 @@ class Encoder:
     def _in_pieces(self, text: str, fast: fastokens.Tokenizer | None) -> NDArray[Any]:
         ids, count = [], 0
         for piece in _pieces(self.reference, text, fast=fast is not None):
+            np.empty(len(piece) * (60 if fast else 110), np.uint8)  # a MemoryError here, where an encoder would abort
             ids.append((self._run(fast, [piece]) if fast else Tokens.of(encode_rows(self.reference, [piece]))).ids)
             if (count := count + len(ids[-1])) > MOST_TOKENS:
                 raise OverLimitError(f"over {MOST_TOKENS:,} tokens", text[:20])

@@ -37,6 +37,18 @@ def load_result(kind: type[R]) -> Callable[[Path], R]:
     return load
 
 
+def read_state(kind: type[R], path: Path) -> R:
+    """What a home notes for itself, and that runs note again: if it is damaged, it starts afresh."""
+    try:
+        return kind.model_validate_json(path.read_bytes())
+    except ValueError:
+        DamagedError(path).warn()
+        path.unlink(missing_ok=True)
+    except FileNotFoundError:
+        pass
+    return kind()
+
+
 @dataclass(frozen=True)
 class Store:
     root: Path

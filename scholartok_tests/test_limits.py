@@ -77,6 +77,13 @@ ROWS = {
 
 
 @pytest.mark.slow
+def test_a_word_that_a_lower_cap_cannot_hold_is_an_error_and_no_abort(release, tmp_path):
+    (tmp_path / "a.txt").write_text("a" * 30_000_000)
+    arguments = ["tokenize", tmp_path / "a.txt", "--tokenizer", release, "--out", tmp_path / "out"]
+    assert "not enough memory" in scholartok(*arguments, status=1, **limited(resource.RLIMIT_AS, 1 << 30)).stderr
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ROWS)
 def test_under_four_gigabytes(release, tmp_path, name):
     content, refusal = ROWS[name]

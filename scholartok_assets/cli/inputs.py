@@ -13,6 +13,7 @@ from scholartok_assets.recipe.load import validate
 from scholartok_assets.recipe.patterns import is_glob
 from scholartok_assets.recipe.schema import Source
 from scholartok_assets.sources.cards import splits_by_name, warn_of_mixed_splits
+from scholartok_assets.sources.exports import check_series
 from scholartok_assets.sources.files import COMPRESSED
 from scholartok_assets.sources.listing import UNFINISHED, report_left_out
 from scholartok_assets.sources.pin import Pin, pin
@@ -56,6 +57,7 @@ def _as_one_folder(inputs: Sequence[str], split: str | None) -> dict[str, str | 
         reasons |= {name: f"not in the split {split}" for others in splits.values() for name in others - own}
     elif not split:
         warn_of_mixed_splits(where, list(names.values()))
+    check_series(where, set(names.values()) - reasons.keys(), all_wanted=False)
     report_left_out(where, reasons)
     return {one: None if names.get(one) in own else split for one in inputs if names.get(one) not in reasons}
 

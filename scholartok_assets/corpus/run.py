@@ -1,5 +1,6 @@
 """A corpus from beginning to end. Every call may be killed and made again."""
 
+import itertools
 import shutil
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -87,6 +88,11 @@ def _encode_all(scratch: Scratch, workers: int) -> dict[int, list[Part]]:
         encode_files(scratch, due, workers)
 
 
+def _warn_of_unusable(plan: Plan, parts: Mapping[int, list[Part]]) -> None:
+    empty = ((plan.subsets[index], own) for index, own in parts.items() if not own[-1].documents)
+    warn_of_unusable({(one.file, one.reading): total_drops(part.drops for part in own) for one, own in empty})
+
+
 def _prepare(scratch: Scratch, workers: int) -> tuple[dict[int, list[Part]], Assembly]:
     """Encode until every part that is still to be read has been seen to match its seal."""
     sound: set[Path] = set()
@@ -97,8 +103,10 @@ def _prepare(scratch: Scratch, workers: int) -> tuple[dict[int, list[Part]], Ass
         sound.update(unchecked - lost)
         return not lost
 
-    while True:
+    for attempt in itertools.count():
         parts = _encode_all(scratch, workers)
+        if not attempt:
+            _warn_of_unusable(scratch.plan, parts)
         if not (layout := read_layout(scratch, parts)):
             # Only a budget makes the layout look into the parts.
             if scratch.plan.budgets and not all_sound((i, n) for i, own in parts.items() for n in range(len(own))):
@@ -106,19 +114,16 @@ def _prepare(scratch: Scratch, workers: int) -> tuple[dict[int, list[Part]], Ass
             layout = lay_out(scratch, parts)
         assembly = survey(scratch, layout, workers)
         if all_sound(assembly.needs):
-            return parts, assembly
+            break
+    return parts, assembly
 
 
-def _report(scratch: Scratch, manifest: CorpusManifest, parts: Mapping[int, list[Part]]) -> None:
-    found, before, unusable = reusable(scratch.found), {}, {}
+def _write_statistics(scratch: Scratch, manifest: CorpusManifest, parts: Mapping[int, list[Part]]) -> None:
+    found, before = reusable(scratch.found), {}
     for index, input_file in enumerate(scratch.plan.subsets):
-        own = parts[index]
-        old = own[: found.record[index] if found else 0]
-        before[input_file.name] = (old[-1].documents if old else 0, len(old) == len(own))
-        if not own[-1].documents:
-            unusable[input_file.file, input_file.reading] = total_drops(part.drops for part in own)
+        old = parts[index][: found.record[index] if found else 0]
+        before[input_file.name] = (old[-1].documents if old else 0, len(old) == len(parts[index]))
     write_statistics(scratch.out, manifest, before)
-    warn_of_unusable(unusable)
 
 
 def finish(out: Path, workers: int) -> CorpusManifest:
@@ -130,7 +135,7 @@ def finish(out: Path, workers: int) -> CorpusManifest:
         manifest = describe(scratch, parts, assembly)
         endings = tuple({Path(name).suffix for name in assembly.checksums} - {".json", ".md"})
         _refuse_strangers(out, [name for name in strangers(out, manifest.files) if name.endswith(endings)])
-        _report(scratch, manifest, parts)
+        _write_statistics(scratch, manifest, parts)
         write_json(out / "manifest.json", manifest)
         scratch.plan_file.unlink()
         sync(scratch.root)

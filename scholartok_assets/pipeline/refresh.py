@@ -12,7 +12,7 @@ from scholartok_assets.recipe.schema import Recipe, Source
 from scholartok_assets.records import Record, Versioned, digest
 from scholartok_assets.sources.parallel import blame
 from scholartok_assets.sources.pin import Pin, is_commit, pin
-from scholartok_assets.store import Store
+from scholartok_assets.store import Store, read_state
 
 LOOKUPS_AT_ONCE = 32
 
@@ -45,8 +45,7 @@ def _identity(source: Source) -> str:
 
 
 def _read_state(home: Home, recipe: Recipe) -> _State:
-    path = home.state(recipe.id) / "seen.json"
-    return _State.model_validate_json(path.read_bytes()) if path.exists() else _State()
+    return read_state(_State, home.state(recipe.id) / "seen.json")
 
 
 def _unpinned(source: Source) -> str:

@@ -15,6 +15,7 @@ from scholartok_assets.records import Versioned
 from scholartok_assets.release.checksums import released_file
 from scholartok_assets.release.links import follow
 from scholartok_assets.sources.tokenizer_files import TokenizerFile
+from scholartok_assets.store import read_state
 
 
 class Ledger(Versioned):
@@ -60,7 +61,7 @@ class StoredRelease:
 
     @property
     def ledger(self) -> Ledger:
-        return Ledger.model_validate(read_json(self._ledger_file)) if self._ledger_file.exists() else Ledger()
+        return read_state(Ledger, self._ledger_file)
 
     @property
     def drift(self) -> Drift | None:

@@ -20,6 +20,7 @@ log = logging.getLogger("scholartok")
 
 CARD = "README.md"
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\r?\n(.*?)\n---", re.DOTALL)
+_BETWEEN_WORDS = r"(?:[-._ 0-9/=]|(?-i:(?<=[a-z])(?=[A-Z])))"
 _SPLIT_WORDS = {
     "train": "train|training",
     "validation": "validation|valid|dev|val",
@@ -95,10 +96,10 @@ def _configs(where: str, card: str) -> list[_Config]:
 
 
 def splits_by_name(names: Collection[str], others: Iterable[str] = ()) -> dict[str, set[str]]:
-    """Folders decide if they tell splits apart, as train/ and test/ do. Otherwise the files' own names do."""
+    """A folder decides if it is called after a split, or if folders tell splits apart. Otherwise a file's name does."""
     words = _SPLIT_WORDS | {split: re.escape(split) for split in others if split not in _SPLIT_WORDS}
     groups = "|".join(f"({spellings})" for spellings in reversed(words.values()))
-    last_word = re.compile(rf"(?:.*[-._ 0-9/])?(?:{groups})(?:[-._ 0-9/]|$)", re.IGNORECASE)
+    last_word = re.compile(rf"(?:.*{_BETWEEN_WORDS})?(?:{groups})(?:{_BETWEEN_WORDS}|$)", re.IGNORECASE)
 
     def named(path: str) -> str | None:
         match = last_word.match(path)
@@ -107,7 +108,8 @@ def splits_by_name(names: Collection[str], others: Iterable[str] = ()) -> dict[s
     by_folder = {name: named(name.rpartition("/")[0]) for name in names}
     folders_decide, found = len(set(by_folder.values()) - {None}) > 1, dict[str, set[str]]()
     for name in names:
-        if split := (by_folder[name] if folders_decide else None) or named(name):
+        decides = folders_decide or by_folder[name] in re.split("[/=]", name)[:-1]
+        if split := (by_folder[name] if decides else None) or named(name):
             found.setdefault(split, set()).add(name)
     return found
 
@@ -158,7 +160,9 @@ def select(where: str, card: str, names: Collection[str], source: Source) -> dic
             if not (source.files or is_glob(name) or name in kept) and format_by_name(name) not in ("text", None):
                 raise InputError(f"{where} lacks {name}, which its card names. Restore it, or choose with `files`.")
     elif source.split:
-        splits = splits_by_name(names, [source.split]) or {"train": set(names)}
+        if not (splits := splits_by_name(names, [source.split])):
+            log.warning("Warning: no name in %s tells a split, so all of it counts as train.", where)
+            splits = {"train": set(names)}
         kept, chosen = splits[_split(where, splits, (), source.split)], f"the split {source.split}"
     else:
         return {}

@@ -87,6 +87,12 @@ def _label(value: object) -> str | None:
     return text.encode(errors="backslashreplace").decode() or None
 
 
+def _spelled(value: object) -> str:
+    """As JSON writes it, but text and what JSON would make text of, such as a date, without quotes."""
+    is_json = isinstance(value, list | dict | int | float)
+    return json.dumps(value, ensure_ascii=False, default=str) if is_json else str(value)
+
+
 class _Fields:
     """Reads the fields that its options name, and knows which of them no row has had yet."""
 
@@ -112,11 +118,11 @@ class _Fields:
     def _text(self, row: dict[str, Any]) -> object:
         if self.template:
             values = [self._get(row, name) if name else "" for _, name, _, _ in self.template]
-            if None in values or not any(value != "" for value in values):
+            if any(value is None or value != value for value in values) or not any(value != "" for value in values):
                 return None
             if binary := next((value for value in values if isinstance(value, bytes)), None):
                 return binary
-            spelled = [v if isinstance(v, str) else json.dumps(v, ensure_ascii=False, default=str) for v in values]
+            spelled = map(_spelled, values)
             return "".join(literal + value for (literal, *_), value in zip(self.template, spelled, strict=True))
         text = self._get(row, self.reading.text or "text")
         if text is None and not self.reading.text and (content := _lookup(row, "content")) is not _ABSENT:

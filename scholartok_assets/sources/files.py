@@ -13,7 +13,8 @@ COMPRESSED = re.compile(r"\.(gz|gzip|zst|zstd|xz|bz2|lz4|lzma)$", re.IGNORECASE)
 PACKED_OTHERWISE = re.compile(r"(\.(?:n?d?jsonl?|[ct]sv|txt))\.(br|snappy|sz|lzo|lz|z|deflate)$", re.IGNORECASE)
 _SUFFIXES: dict[str, Format] = {
     ".parquet": "parquet", ".pq": "parquet", ".arrow": "arrow", ".feather": "arrow", ".ipc": "arrow",
-    ".jsonl": "json", ".ndjson": "json", ".json": "json", ".csv": "csv", ".tsv": "tsv", ".tab": "tsv",
+    ".jsonl": "json", ".ndjson": "json", ".json": "json", ".jl": "json", ".jsonlines": "json", ".ldjson": "json",
+    ".csv": "csv", ".tsv": "tsv", ".tab": "tsv",
 }  # fmt: skip
 
 

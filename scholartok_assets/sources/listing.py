@@ -2,7 +2,6 @@
 
 import logging
 import re
-from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
@@ -11,16 +10,20 @@ from scholartok_assets.errors import InputError
 from scholartok_assets.recipe.patterns import expand_ranges, is_glob, leads_through, matches
 from scholartok_assets.recipe.schema import Format, Source
 from scholartok_assets.sources.cards import CARD, select, warn_of_mixed_splits
+from scholartok_assets.sources.exports import check_series, check_tables
 from scholartok_assets.sources.files import COMPRESSED, format_by_name
 from scholartok_assets.text import some_of
 
 log = logging.getLogger("scholartok")
 
 UNFINISHED = "a job's unfinished output"
+_LEFTOVER = "a backup, or an unfinished download"
 _CLUTTER = {
     reason: re.compile(pattern, re.IGNORECASE)
     for reason, pattern in {
         UNFINISHED: r"(^|/)_temporary(/|$)",
+        _LEFTOVER: r"\.(jsonl?|ndjson|[ct]sv|parquet|arrow|gz|zst|xz|bz2|lz4)"
+        r"\.(bak|old|orig|tmp|part|crdownload|incomplete)$",
         "hidden, or an editor's backup": r"(^|/)(\.|~\$)|~$",
         "another program's bookkeeping": (
             r"(^|/)((__MACOSX|__pycache__|node_modules|lost\+found)(/|$)"
@@ -33,14 +36,7 @@ _CLUTTER = {
 _PAPERWORK = re.compile(
     r"(^|/)((readme|licen[cs]e|notice|changelog)(\.(md|txt|rst))?|(manifest|metadata|stats)\.json)$", re.IGNORECASE
 )
-_NUMBERED = re.compile(r"(.+)[-._]\d+[-_]of[-_](\d+)\b")
-_OTHER_KIND = "of another kind than the rest; `files` or `format` chooses"
-# These keep the files of deleted and replaced rows, and only their logs say which files are live.
-_TABLE_LOGS = {
-    "Delta": re.compile(r"(.*/|)_delta_log/"),
-    "Hudi": re.compile(r"(.*/|)\.hoodie/"),
-    "Iceberg": re.compile(r"(.*/|)metadata/[^/]+\.metadata\.json$"),
-}
+_OTHER_KIND = "of another kind than the rest; name them to have them read"
 
 
 @dataclass(frozen=True)
@@ -69,7 +65,8 @@ def _data_files(sizes: Mapping[str, int], wanted: Format | None) -> list[str]:
     # A folder of code or notes holds the odd JSON or CSV file too; shards are seldom there by accident.
     shards = any(not name.lower().endswith((".json", ".csv", ".tsv")) for name in tables)
     heavier = sum(sizes[name] for name in tables) > sum(sizes[name] for name in texts)
-    if len(tables) > len(texts) or (heavier and (shards or len(texts) < 10)):
+    only_logs = tables and all(name.lower().endswith((".log", ".out", ".err")) for name in texts)
+    if len(tables) > len(texts) or (heavier and (shards or len(texts) < 10)) or (shards and only_logs):
         return list(tables)
     if not texts:
         return list(kinds) or names
@@ -116,35 +113,16 @@ def _refuse_unreachable(listing: Listing, patterns: Sequence[str]) -> None:
             )
 
 
-def _refuse_tables(listing: Listing, found: Collection[str]) -> None:
-    """`found` are the files that were not named one by one."""
-    for kind, marker in _TABLE_LOGS.items():
-        for root in {
-            match[1] for name in (*listing.sizes, *listing.skipped, *listing.above) if (match := marker.match(name))
-        }:
-            if any(name.startswith(root) for name in found):
-                raise InputError(
-                    f"{listing.where}/{root} is a table of {kind}, or a part of one, and so also keeps deleted and "
-                    "replaced rows. Export its live rows to Parquet, or name its live files one by one with `files`."
-                )
-
-
 def report_left_out(where: str, reasons: Mapping[str, str]) -> None:
     by_reason: dict[str, list[str]] = {}
     for name, reason in reasons.items():
         by_reason.setdefault(reason, []).append(name)
     for reason, names in by_reason.items():
-        level = logging.WARNING if reason == _OTHER_KIND else logging.INFO
-        log.log(
-            level, "%s: %s left out, such as %s (%s)", where, f"{len(names):,}", ", ".join(sorted(names)[:3]), reason
-        )
-
-
-def _warn_of_gaps(where: str, names: Collection[str]) -> None:
-    series = Counter((found[1], int(found[2])) for name in names if (found := _NUMBERED.match(name)))
-    for (prefix, total), count in series.items():
-        if count < total:
-            log.warning("Warning: %s has only %d of the %d files of %s.", where, count, total, prefix)
+        line = f"{where}: {len(names):,} left out, such as {', '.join(sorted(names)[:3])} ({reason})"
+        if reason in (_OTHER_KIND, _LEFTOVER):
+            log.warning("Warning: %s", line)
+        else:
+            log.info("%s", line)
 
 
 def choose(listing: Listing, source: Source) -> list[str]:
@@ -162,12 +140,11 @@ def choose(listing: Listing, source: Source) -> list[str]:
     if not chosen:
         found = f" besides {some_of([*sizes, *listing.skipped])}" if sizes or listing.skipped else ""
         raise InputError(f"{listing.where} holds no text or data files{found}. Name a folder that does, or its files.")
-    _refuse_tables(listing, chosen.difference(patterns))
+    check_tables(listing.where, [*sizes, *listing.skipped, *listing.above], chosen.difference(patterns))
+    check_series(listing.where, chosen, all_wanted=not patterns)
     for name in reached - chosen - reasons.keys():
         reasons[name] = _clutter(name) or ("about the data" if _PAPERWORK.search(name) else _OTHER_KIND)
     report_left_out(listing.where, reasons)
-    if not patterns:
-        _warn_of_gaps(listing.where, chosen)
     if not source.split:
         warn_of_mixed_splits(listing.where, chosen)
     return sorted(chosen)

@@ -1,6 +1,7 @@
 """What the files beside a tokenizer.json add to it, by the rules of transformers' `AutoTokenizer`."""
 
 import json
+import logging
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,6 +9,8 @@ from pydantic import BaseModel, ValidationError
 
 from scholartok_assets.errors import InputError
 from scholartok_assets.sources.tokenizer_files import MAIN_FILES, TokenizerFile, find_tokenizer
+
+log = logging.getLogger("scholartok")
 
 
 class _Token(BaseModel):
@@ -25,6 +28,8 @@ class _Config(BaseModel):
     added_tokens_decoder: dict[int, _Token] = {}
     add_prefix_space: bool | None = None
     do_lower_case: bool | None = None
+    strip_accents: bool | None = None
+    tokenize_chinese_chars: bool | None = None
 
 
 def _read_config(file: TokenizerFile) -> _Config:
@@ -50,6 +55,8 @@ def _require_agreement(file: TokenizerFile, config: _Config) -> None:
     for key, part, kind, own in (
         ("add_prefix_space", tokenizer.pre_tokenizer, "ByteLevel", "add_prefix_space"),
         ("do_lower_case", tokenizer.normalizer, "BertNormalizer", "lowercase"),
+        ("strip_accents", tokenizer.normalizer, "BertNormalizer", "strip_accents"),
+        ("tokenize_chinese_chars", tokenizer.normalizer, "BertNormalizer", "handle_chinese_chars"),
     ):
         if type(part).__name__ == kind and getattr(config, key) not in (None, getattr(part, own)):
             raise InputError(
@@ -94,4 +101,14 @@ def find_pretrained(written: str, local: Path) -> TokenizerFile:
     if file.path.name not in MAIN_FILES:  # transformers would not load it
         return file
     _require_agreement(file, config)
-    return _with_added_tokens(file, config.added_tokens_decoder)
+    file = _with_added_tokens(file, config.added_tokens_decoder)
+    for role, token in file.roles.items():
+        if token and file.tokenizer.token_to_id(token) is None:
+            log.warning(
+                "Warning: the files beside %s name %r as %s, but give it no id. Loading the folder with transformers "
+                "and calling `save_pretrained` adds it.",
+                file.path,
+                token,
+                role.upper(),
+            )
+    return file

@@ -34,7 +34,7 @@ def each_once(files: Sequence[File]) -> list[File]:
             )
     if repeated:
         again, first = repeated[0]
-        more = f", and so are {len(repeated) - 1:,} more that are named twice" if repeated[1:] else ""
+        more = f" ({len(repeated):,} names repeat a file)" if repeated[1:] else ""
         same = "is named twice" if again.label == first.label else f"is the same file as {first.label}"
         log.warning("Warning: %s %s. It is read once%s.", again.label, same, more)
     _warn_of_likely_copies(list(kept.values()))

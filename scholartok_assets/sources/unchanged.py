@@ -65,5 +65,5 @@ class UnchangedFile(io.RawIOBase):
     def _changed(self, how: str) -> InputError:
         return InputError(
             f"{self._path} {how} since the source was last looked at. Put it back as it was, or let whatever writes "
-            "it end. Then run the same command again, or materialize the source's sample."
+            "it end. Then run the same command again (in Dagster, materialize the source's sample)."
         )

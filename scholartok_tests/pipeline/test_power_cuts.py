@@ -36,10 +36,12 @@ def test_every_damaged_result_is_named_and_made_again_where_it_was(built, tmp_pa
     folders = [*sorted((home / "store").glob("[!.]*")), home / "store/.hints"]
     for path in (damaged := [draw.choice(sorted(folder.iterdir())) for folder in folders]):
         damage(path, how)
+    for path in (states := list(home.glob("state/small/**/*.json"))):
+        damage(path, how)
     shutil.rmtree(home / "releases")
     assert tree(again := freeze(recipe, home)) == tree(release)
     assert tree(home / "store") == before
-    assert all(f"{path} is damaged" in caplog.text for path in damaged)
+    assert all(f"{path} is damaged" in caplog.text for path in damaged + states)
     assert all((home / split).is_file() for split in read(again / "manifest.json")["splits"].values())
 
 

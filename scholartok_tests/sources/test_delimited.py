@@ -17,7 +17,17 @@ def rows(cells, delimiter="\t"):
     return "".join(f"{key}{delimiter}{cell}\n" for key, cell in [("id", "text"), *enumerate(cells)]).encode()
 
 
-@pytest.mark.parametrize("cells", [TIDE, ['"Come in," she said.'], ['"Whole"', "plain"], ["plain"] * 500 + TIDE])
+@pytest.mark.parametrize(
+    "cells",
+    [
+        TIDE,
+        ['"Come in," she said.'],
+        ['"Whole"', "plain"],
+        ["plain"] * 500 + TIDE,
+        [TIDE[0], 'x = "" is empty', *TIDE[2:]],
+        ['"""Sum."""', 'said "hi" to me'],
+    ],
+)
 @pytest.mark.parametrize(("name", "delimiter"), [("a.tsv", "\t"), ("a.csv", "|")])
 def test_quotes_that_may_be_text_are_asked_about(tmp_path, cells, name, delimiter):
     path = saved(tmp_path, name, rows(cells, delimiter))
@@ -49,6 +59,11 @@ def test_standard_quoting_can_be_stated(tmp_path):
 )
 def test_a_file_that_shows_its_quoting_needs_no_setting(tmp_path, content, expected):
     assert texts(saved(tmp_path, "a.tsv", content)) == expected
+
+
+def test_a_row_without_its_last_cells_is_read_with_a_warning(tmp_path, caplog):
+    assert texts(saved(tmp_path, "a.csv", b"id,text,note\n1,a\n2,b")) == ["a", "b"]
+    assert "line 2 has fewer cells" in caplog.text
 
 
 def test_a_line_break_in_an_unquoted_cell_is_a_bad_row(tmp_path):

@@ -133,11 +133,32 @@ def test_a_series_that_lacks_files_is_named(tmp_path, caplog):
     shards(tmp_path, "a-00000-of-00003.jsonl", "a-00002-of-00003.jsonl")
     read(tmp_path)
     assert "only 2 of the 3 files of a." in caplog.text
+    shards(tmp_path, "a-00000-of-00001.jsonl")
+    with pytest.raises(InputError, match="both in 1 and in 3 files"):
+        read(tmp_path)
 
 
-def test_folders_that_are_splits_outrank_words_in_file_names(tmp_path):
-    shards(tmp_path, "train/dev_tools.jsonl", "test/train_timetables.jsonl")
-    assert texts(tmp_path, split="train") == ["train/dev_tools.jsonl"]
+@pytest.mark.parametrize("name", ["scrape.log", "a.jsonl.bak", "b.jsonl.crdownload"])
+def test_a_heavy_leftover_does_not_outrank_the_data(tmp_path, caplog, name):
+    shards(tmp_path, "a.jsonl")
+    saved(tmp_path, name, RAW * 100)
+    assert texts(tmp_path) == ["a.jsonl"]
+    assert f"Warning: {tmp_path}: 1 left out, such as {name}" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["train/dev_tools.jsonl", "test/train_timetables.jsonl"],
+        ["train/dev-to.jsonl"],
+        ["split=train/p.jsonl", "split=test/p.jsonl"],
+        ["trainSet.jsonl", "testSet.jsonl"],
+        ["eval_set/train.jsonl", "eval_set/test.jsonl"],
+    ],
+)
+def test_a_split_is_told_by_folders_before_file_names(tmp_path, names):
+    shards(tmp_path, *names)
+    assert texts(tmp_path, split="train") == names[:1]
 
 
 @pytest.mark.parametrize("names", [("train.jsonl", "test.jsonl"), ("train/dev.jsonl", "test/a.jsonl")])

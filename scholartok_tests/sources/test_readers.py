@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import lzma
+from datetime import date
 
 import pandas as pd
 import pyarrow as pa
@@ -30,10 +31,12 @@ def table(delimiter=",", header=("id", "text"), above=""):
     return above + out.getvalue()
 
 
-def parquet(data, kind=None):
+def parquet(data, kind=None, **options):
     out = io.BytesIO()
     made = pa.Table.from_pylist(data) if isinstance(data, list) else data
-    pq.write_table(made.cast(pa.schema([("id", pa.string()), ("text", kind)])) if kind else made, out, row_group_size=2)
+    pq.write_table(
+        made.cast(pa.schema([("id", pa.string()), ("text", kind)])) if kind else made, out, row_group_size=2, **options
+    )
     return out.getvalue()
 
 
@@ -66,6 +69,10 @@ SAME = {
     "frames.jsonl.zst": zstd(RAW[:30]) + zstd(RAW[30:]),
     "long window.jsonl.zst": long_window(RAW),
     "frames.jsonl.lz4": b"".join(pa.compress(piece, "lz4", asbytes=True) for piece in (RAW[:30], RAW[30:])),
+    "padded streams.jsonl.xz": lzma.compress(RAW[:30]) + bytes(4) + lzma.compress(RAW[30:]) + bytes(8),
+    "streams.jsonl.bz2": bz2.compress(RAW[:30]) + bz2.compress(RAW[30:]),
+    "lists.json": json.dumps(pd.DataFrame(ROWS).to_dict("list")).encode(),
+    "commented.csv": table(above="# columns: id,text\n").encode(),
     "a.jsonl.lzma": lzma.compress(RAW, lzma.FORMAT_ALONE),
     **{f"pandas {way}.json": pd.DataFrame(ROWS).to_json(orient=way).encode() for way in PANDAS_WAYS},
     "pandas indented.json": pd.DataFrame(ROWS).to_json(indent=2).encode(),
@@ -106,6 +113,15 @@ REFUSED = {
     "cut.jsonl.zst": (zstd(LONG)[:-200], "truncated"),
     "cut.jsonl.lz4": (pa.compress(LONG, "lz4", asbytes=True)[:-200], "truncated"),
     "a.jsonl.br": (pa.compress(RAW, "brotli", asbytes=True), r"packed as \.br"),
+    "second stream.jsonl.bz2": (bz2.compress(RAW) + bz2.compress(RAW)[:6] + bytes(60), "damaged"),
+    "second stream.jsonl.xz": (lzma.compress(RAW) + lzma.compress(RAW)[:6] + bytes(60), "damaged"),
+    "zeroed.arrow": (arrow(pa.ipc.new_stream)[:-8] + bytes(200), "damaged"),
+    "checksum.parquet": (
+        parquet(ROWS, compression="none", write_page_checksum=True).replace(b"two", b"owt"),
+        "damaged",
+    ),
+    "cut.csv": (b"id,text,lang\n1,first,en\n2,sec", "in the middle of a row"),
+    "joined rows.csv": (b'id;text\n1;5" nail\n2;"Come\n3;in"\n', "`quoting: none`"),
     "a.avro": (b"Obj\x01\x04", "Avro"),
     "cut.jsonl.xz": (lzma.compress(LONG)[:-200], "truncated"),
     "cut.parquet": (parquet(ROWS)[:-20], "truncated"),
@@ -196,6 +212,18 @@ def test_any_type_that_holds_text_serves_in_every_field(tmp_path, kind, name):
         keys = {"parent_field": field, "license_field": field, "allowed_spdx_licenses": ["café"]}
         assert read(tmp_path / name, text_field=field, **keys) == [("Café", "Café", "Café", field)]
         assert texts(tmp_path / name, text_template=f"{{{field}}}: {{list}}") == ['Café: ["Café"]']
+
+
+def test_arrow_streams_that_were_joined_are_all_read(tmp_path):
+    assert texts(saved(tmp_path, "a.arrow", arrow(pa.ipc.new_stream) * 2)) == TEXTS * 2
+
+
+def test_a_template_spells_a_date_without_quotes_and_takes_nan_for_nothing(tmp_path):
+    rows = [{"day": date(2020, 1, 2), "score": score} for score in (1.5, float("nan"))]
+    assert texts(saved(tmp_path, "a.parquet", parquet(rows)), text_template="{day}: {score}") == [
+        "2020-01-02: 1.5",
+        Drop.NO_TEXT,
+    ]
 
 
 def test_bytes_that_are_not_text_are_dropped_even_in_a_template(tmp_path):

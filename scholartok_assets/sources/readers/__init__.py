@@ -11,7 +11,7 @@ from pyarrow import ArrowInvalid
 from scholartok_assets.errors import InputError, shortage
 from scholartok_assets.recipe.known import ReadOptions
 from scholartok_assets.sources.files import COMPRESSED, PACKED_OTHERWISE, File, format_by_name
-from scholartok_assets.sources.readers.columnar import arrow_rows, parquet_rows
+from scholartok_assets.sources.readers.columnar import arrow_file_rows, arrow_stream_rows, parquet_rows
 from scholartok_assets.sources.readers.delimited import delimited_rows
 from scholartok_assets.sources.readers.json_rows import is_json_lines, json_rows, looks_like_json
 from scholartok_assets.sources.readers.plain import text_rows
@@ -23,6 +23,7 @@ _OTHER_FILES = {
     b"%PDF-": "a PDF",
     b"\xd0\xcf\x11\xe0": "an Office file",
     b"7z\xbc\xaf\x27\x1c": "a 7z archive",
+    b"\x02\x21\x4c\x18": "lz4's legacy format",
     b"Rar!\x1a\x07": "a RAR archive",
     b"Obj\x01": "an Avro file",
     b"SQLite format 3\0": "an SQLite database",
@@ -43,14 +44,14 @@ def _rows(
     if stream.head.startswith(b"PAR1"):
         return parquet_rows(raw, columns, seed)
     if stream.head.startswith(b"ARROW1"):
-        return arrow_rows(raw, columns, seed, indexed=True)
+        return arrow_file_rows(raw, columns, seed)
     stream = decompressed(stream)
     if (packed := PACKED_OTHERWISE.search(file.name)) and re.search(
         "[\0-\x08\ufffd]", stream.head.decode(errors="replace")[:-1]
     ):
         raise FormatError(f"this is packed as .{packed[2]}, which is not read. Unpack it, or pack it with gzip or zstd")
     if stream.head.startswith(b"\xff\xff\xff\xff"):
-        return arrow_rows(stream, columns, seed, indexed=False)
+        return arrow_stream_rows(stream, columns)
     if stream.head.startswith(b"version https://git-lfs"):
         raise FormatError("this is a Git LFS pointer, not the data. Run `git lfs pull` in its repository")
     if stream.head.startswith(b"PAR1") or stream.head[257:262] == b"ustar":

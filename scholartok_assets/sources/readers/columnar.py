@@ -3,7 +3,7 @@
 import io
 import itertools
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -13,7 +13,9 @@ import pyarrow.parquet as pq
 from scholartok_assets.records import digest
 from scholartok_assets.sources.readers import rows
 from scholartok_assets.sources.readers.rows import Row, plain_key
+from scholartok_assets.sources.readers.streams import Peeked
 
+_ONE_THREAD = pa.ipc.IpcReadOptions(use_threads=False)
 BATCH_ROWS = 64
 BATCH_BYTES = 32 << 20
 LARGEST_RANGE = 8 << 20  # a larger row group is read a MiB at a time, and only as far as it is needed
@@ -99,7 +101,9 @@ def _one_range(group: pq.RowGroupMetaData, names: list[str]) -> tuple[int, int] 
 
 def parquet_rows(raw: io.RawIOBase, columns: Sequence[str], seed: int | None) -> Iterator[Row]:
     source = _Whole(raw)
-    file = pq.ParquetFile(pa.PythonFile(source, "r"), buffer_size=1 << 20, pre_buffer=False)
+    file = pq.ParquetFile(
+        pa.PythonFile(source, "r"), buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
+    )
     schema = file.schema_arrow
     present = _present(schema, columns) or schema.names[:1]
 
@@ -115,10 +119,20 @@ def parquet_rows(raw: io.RawIOBase, columns: Sequence[str], seed: int | None) ->
     return itertools.chain.from_iterable(map(group_rows, _order(file.num_row_groups, seed)))
 
 
-def arrow_rows(raw: io.RawIOBase, columns: Sequence[str], seed: int | None, *, indexed: bool) -> Iterator[Row]:
-    source = pa.PythonFile(_Whole(raw), "r")
-    options = pa.ipc.IpcReadOptions(use_threads=False)
-    reader = (pa.ipc.open_file if indexed else pa.ipc.open_stream)(source, options=options)
-    present = _present(reader.schema, columns) or reader.schema.names[:1]
-    for batch in map(reader.get_batch, _order(reader.num_record_batches, seed)) if indexed else reader:
-        yield from _records(batch.select(present), reader.schema)
+def _ipc_rows(batches: Iterable[pa.RecordBatch], schema: pa.Schema, columns: Sequence[str]) -> Iterator[Row]:
+    present = _present(schema, columns) or schema.names[:1]
+    for batch in batches:
+        yield from _records(batch.select(present), schema)
+
+
+def arrow_file_rows(raw: io.RawIOBase, columns: Sequence[str], seed: int | None) -> Iterator[Row]:
+    reader = pa.ipc.open_file(pa.PythonFile(_Whole(raw), "r"), options=_ONE_THREAD)
+    return _ipc_rows(map(reader.get_batch, _order(reader.num_record_batches, seed)), reader.schema, columns)
+
+
+def arrow_stream_rows(stream: Peeked, columns: Sequence[str]) -> Iterator[Row]:
+    """Arrow takes zeros for a stream's end, so whatever follows an end must be another stream."""
+    while stream.head:
+        reader = pa.ipc.open_stream(pa.PythonFile(_Whole(stream), "r"), options=_ONE_THREAD)
+        yield from _ipc_rows(reader, reader.schema, columns)
+        stream = Peeked(stream, 8)

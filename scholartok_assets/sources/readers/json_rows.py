@@ -124,10 +124,13 @@ def _records_within(only: dict[str, Any], columns: Sequence[str]) -> Iterable[Ro
             return values if names_a_field(values[0]) else None
         labels = dict.fromkeys(label for column in values for label in column)
         nested = names_a_field(f"{name}.{label}" for name in only for label in itertools.islice(labels, 100))
-        if not (nested or any(values[0].keys().isdisjoint(column) for column in values)):  # by column
+        numbered = len(values) > 1 or all(label.isdigit() for label in labels)
+        if numbered and not (nested or any(values[0].keys().isdisjoint(column) for column in values)):  # by column
             return ({name: column.get(label) for name, column in only.items()} for label in labels)
-    if names_a_field(only):
-        return None
+    if names_a_field(only):  # as lists, by column
+        lengths = {len(value) if isinstance(value, list) else None for value in values}
+        is_table = len(values) > 1 and len(lengths) == 1 and None not in lengths and not any("." in c for c in wanted)
+        return (dict(zip(only, row, strict=True)) for row in zip(*values, strict=True)) if is_table else None
     header, data = only.get("columns"), only.get("data")
     if isinstance(header, list) and isinstance(data, list) and all(isinstance(row, list) for row in data):  # split
         return (dict(zip(map(str, header), row, strict=False)) for row in data)

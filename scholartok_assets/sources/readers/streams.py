@@ -7,7 +7,7 @@ import itertools
 import lzma
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import pyarrow as pa
@@ -62,6 +62,27 @@ class _Transcoded(io.RawIOBase):
         return self._pending.readinto(buffer)
 
 
+class _Unpacked(io.RawIOBase):
+    """Every stream of an xz or bzip2 file. `LZMAFile` and `BZ2File` silently stop at one that begins badly."""
+
+    def __init__(self, stream: Peeked, new: Callable[[], lzma.LZMADecompressor | bz2.BZ2Decompressor]) -> None:
+        self._stream, self._new, self._unpacker = stream, new, new()
+
+    def readinto(self, buffer: Any) -> int:
+        while True:
+            packed = b""
+            if self._unpacker.eof:
+                blocks = itertools.chain([self._unpacker.unused_data], iter(lambda: self._stream.read(BLOCK), b""))
+                if not (packed := next(filter(None, (block.lstrip(b"\0") for block in blocks)), b"")):  # xz may pad
+                    return 0
+                self._unpacker = self._new()
+            elif self._unpacker.needs_input and not (packed := self._stream.read(BLOCK)):
+                raise EOFError("it ends in the middle of a stream")
+            if data := self._unpacker.decompress(packed, len(buffer)):
+                buffer[: len(data)] = data
+                return len(data)
+
+
 def decompressed(stream: Peeked) -> Peeked:
     """Reads every member or frame, and raises if the last is cut short."""
     for _ in range(2):  # a download is sometimes compressed a second time
@@ -72,9 +93,9 @@ def decompressed(stream: Peeked) -> Peeked:
         elif stream.head.startswith(b"\x04\x22\x4d\x18"):
             stream = Peeked(pa.CompressedInputStream(pa.PythonFile(stream, "r"), "lz4"))
         elif stream.head.startswith((b"\xfd7zXZ\x00", b"\x5d\x00\x00\x80\x00")):
-            stream = Peeked(lzma.LZMAFile(stream))  # type: ignore[arg-type]  # noqa: SIM115
+            stream = Peeked(_Unpacked(stream, lzma.LZMADecompressor))
         elif re.match(rb"BZh[1-9](1AY&SY|\x17rE8P)", stream.head):
-            stream = Peeked(bz2.BZ2File(stream))
+            stream = Peeked(_Unpacked(stream, bz2.BZ2Decompressor))
     return Peeked(stream) if len(stream.head) < HEAD else stream
 
 

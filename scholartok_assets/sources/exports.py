@@ -1,0 +1,48 @@
+"""Folders that other programs wrote, in which not every file is live, or not every file is there."""
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Collection
+
+from scholartok_assets.errors import InputError
+
+log = logging.getLogger("scholartok")
+
+# These keep the files of deleted and replaced rows, and only their logs say which files are live.
+_TABLE_LOGS = {
+    "Delta": re.compile(r"(.*/|)_delta_log/"),
+    "Hudi": re.compile(r"(.*/|)\.hoodie/"),
+    "Iceberg": re.compile(r"(.*/|)metadata/[^/]+\.metadata\.json$"),
+    "Spark's streaming": re.compile(r"(.*/|)_spark_metadata/"),
+}
+_DATABRICKS_COMMIT = re.compile(r"(.*/|)_committed_\d+$")
+_NUMBERED = re.compile(r"(.+)[-._]\d+[-_]of[-_](\d+)\b")
+
+
+def check_tables(where: str, names: Collection[str], found: Collection[str]) -> None:
+    """`names` are all that the folder holds, and `found` the chosen files that were not named one by one."""
+    for kind, marker in _TABLE_LOGS.items():
+        for root in {match[1] for match in map(marker.match, names) if match}:
+            if any(name.startswith(root) for name in found):
+                raise InputError(
+                    f"{where}/{root} is a table of {kind}, or a part of one, and so also keeps deleted and "
+                    "replaced rows. Export its live rows to Parquet, or list the live files with `files`."
+                )
+    commits = Counter(match[1] for match in map(_DATABRICKS_COMMIT.match, names) if match)
+    if found and max(commits.values(), default=0) > 1:
+        log.warning("Warning: Databricks wrote to %s several times. Any files that it replaced are read too.", where)
+
+
+def check_series(where: str, names: Collection[str], *, all_wanted: bool) -> None:
+    """Files named like train-00001-of-00003 say how many they are."""
+    series = Counter((match[1], int(match[2])) for match in map(_NUMBERED.match, names) if match)
+    totals: dict[str, int] = {}
+    for (prefix, total), count in sorted(series.items()):
+        if totals.setdefault(prefix, total) != total:
+            raise InputError(
+                f"{where} has {prefix} both in {totals[prefix]} and in {total} files, so one set may be left from an "
+                "earlier export. Remove that set, or choose with `files`."
+            )
+        if all_wanted and count < total:
+            log.warning("Warning: %s has only %d of the %d files of %s.", where, count, total, prefix)
