@@ -7,13 +7,18 @@ from contextlib import suppress
 
 from scholartok_assets.errors import ScholartokError
 
-FEWEST_FILES = 32
+FEWEST_FILES = 64
 LEAST_MEMORY = 900 << 20  # with less, compiled libraries abort while they load
 _M_ARENA_MAX = -8
 
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def spare_files() -> int:
+    """How many files and sockets it may open, beside those of Python, Dagster and MLflow."""
+    return os.sysconf("SC_OPEN_MAX") - FEWEST_FILES // 2
 
 
 def _allow_more_files() -> None:

@@ -10,7 +10,7 @@ from tokenizers import normalizers
 from scholartok_assets import encoding
 from scholartok_assets.encoding import Encoder, OverLimitError, encode_rows
 from scholartok_tests.support.running import read, scholartok
-from scholartok_tests.support.text import prose, write_recipe
+from scholartok_tests.support.text import packed, prose, records, write_recipe
 
 FOUR_GB = 4_000_000 << 10
 
@@ -59,6 +59,15 @@ def test_a_word_or_a_document_over_its_limit_is_refused(encoder, text, words):
 def test_too_little_to_start_is_said_plainly(tmp_path, kind, limit, words):
     done = scholartok("run", write_recipe(tmp_path), "--home", tmp_path, status=1, **limited(kind, limit))
     assert words in done.stderr
+
+
+@pytest.mark.slow
+def test_with_few_files_allowed_many_sources_are_read_in_turn(hub, tmp_path):
+    hub.latency = 0.02
+    for name in "abcdefgh":
+        hub.publish(f"o/{name}", {f"{part}.json.gz": packed(records(f"{name}{part}", 30)) for part in range(8)})
+    recipe = write_recipe(tmp_path, [{"name": name, "repo": f"o/{name}"} for name in "abcdefgh"])
+    assert "is selected" in scholartok("run", recipe, "--home", tmp_path, **limited(resource.RLIMIT_NOFILE, 64)).stdout
 
 
 def long_prose():

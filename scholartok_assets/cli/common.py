@@ -45,7 +45,7 @@ def told_as_options() -> Iterator[None]:
         told = re.sub(
             f"`({keys})(?::( [^`]+))?`", lambda key: f"--{key[1].replace('_', '-')}{key[2] or ''}", str(error)
         )
-        told = told.replace(" with `files`", " by giving the files that you want as the inputs")
+        told = told.replace(" with `files`", " by naming only those that you want")
         raise InputError(told.replace("use `files`", "name the files").replace("`files`", "the inputs")) from None
 
 

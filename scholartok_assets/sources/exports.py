@@ -27,7 +27,7 @@ def check_tables(where: str, names: Collection[str], found: Collection[str]) -> 
             if any(name.startswith(root) for name in found):
                 raise InputError(
                     f"{where}/{root} is a table of {kind}, or a part of one, and so also keeps deleted and "
-                    "replaced rows. Export its live rows to Parquet, or list the live files with `files`."
+                    "replaced rows. Export its live rows to Parquet, or pick the live files with `files`."
                 )
     commits = Counter(match[1] for match in map(_DATABRICKS_COMMIT.match, names) if match)
     if found and max(commits.values(), default=0) > 1:

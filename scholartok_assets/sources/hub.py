@@ -16,7 +16,7 @@ import httpx
 from huggingface_hub import constants
 from huggingface_hub.utils import build_hf_headers, parse_ratelimit_headers
 
-from scholartok_assets.errors import InputError, ScholartokError
+from scholartok_assets.errors import InputError, ScholartokError, shortage
 
 log = logging.getLogger("scholartok")
 
@@ -47,6 +47,8 @@ class Backoff:
         self.failures, self.connected = 0, True
 
     def wait(self, error: Exception) -> None:
+        if lack := shortage(error):
+            raise lack from None
         self.failures += 1
         # The text of a transport error can quote a header, and with it the token.
         reason = str(error) if isinstance(error, TransientError) else type(error).__name__

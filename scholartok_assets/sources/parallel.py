@@ -9,11 +9,13 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from scholartok_assets.errors import ScholartokError, combine, explain
+from scholartok_assets.machine import spare_files
 
 log = logging.getLogger("scholartok")
 T = TypeVar("T")
 
 SOURCES_AT_ONCE = 12
+FILES_PER_SOURCE = 24  # each of its lanes has a connection to the Hub, and one to the file store
 PROGRESS_SECONDS = 5
 
 _thread = threading.local()
@@ -53,7 +55,7 @@ def for_each_source(names: Iterable[str], work: Callable[[str], T]) -> dict[str,
         _thread.task = Task(name, interrupted)
         return work(name)
 
-    with ThreadPoolExecutor(SOURCES_AT_ONCE) as pool:
+    with ThreadPoolExecutor(max(min(SOURCES_AT_ONCE, spare_files() // FILES_PER_SOURCE), 1)) as pool:
         try:
             for name, pending in {name: pool.submit(begin, name) for name in names}.items():
                 if not (error := pending.exception()):
