@@ -7,6 +7,7 @@ import shutil
 import statistics
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from corpus import write_input
@@ -14,19 +15,20 @@ from measure import HERE, measure, show
 
 
 def main(folder: Path, train: Path, tokenizer: Path, other: Path, rounds: int) -> None:
-    source, out, rows = write_input(folder / "whole", train, 10**9), folder / "out", []
+    source, rows = write_input(folder / "whole", train, 10**9), []
 
     def cpu(checkout: Path, output: str) -> float:
-        shutil.rmtree(out, ignore_errors=True)
+        shutil.rmtree(out := folder / f"out-{checkout == other}", ignore_errors=True)
         arguments = [source, "--tokenizer", tokenizer, "--out", out, "--workers", 1, "--format", output]
         return measure(
             sys.executable, "-P", "-m", "scholartok_assets", "tokenize", *arguments, PYTHONPATH=str(checkout)
         ).cpu
 
     for output in ("parquet", "nanotron"):
-        # Each goes first in every other round, so that a machine that speeds up or slows down favours neither.
-        pairs = [{one: cpu(one, output) for one in [HERE.parent, other][:: (-1) ** n]} for n in range(rounds)]
-        ours, theirs = ([pair[one] for pair in pairs] for one in (HERE.parent, other))
+        # Side by side, a core each, since a shared machine's speed varies by more than the checks cost.
+        with ThreadPoolExecutor(2) as pool:
+            pairs = [list(pool.map(cpu, (HERE.parent, other), [output] * 2)) for _ in range(rounds)]
+        ours, theirs = zip(*pairs, strict=True)
         ratios = sorted(a / b for a, b in zip(ours, theirs, strict=True))
         rows.append(
             [

@@ -21,7 +21,7 @@ from scholartok_assets.training.bytelevel import Digits
 def time_before(home: Path, recipe_id: str) -> dict[str, float]:
     """Seconds between results of the first run. Timing runs with and without them would drown these in noise."""
     selection, evidence, leakage = (
-        next(home.glob(f"store/{name}-*/digest")).stat().st_mtime for name in ("selection", "evidence", "leakage")
+        next(home.glob(f"store/{name}-*/result.json")).stat().st_mtime for name in ("selection", "evidence", "leakage")
     )
     with open_instance(Home(home)) as instance:
         end = instance.fetch_materializations(AssetKey([recipe_id, "release"]), 1, ascending=True).records[0].timestamp

@@ -89,7 +89,8 @@ def _specials(tokenizer: Tokenizer) -> dict[int, str]:
 
 def _is_unknown(tokenizer: Tokenizer, token: str) -> bool:
     if isinstance(tokenizer.model, models.Unigram):  # it does not say which is its unknown token, but it shows it
-        return [token] == [tokenizer.id_to_token(piece.id) for piece in tokenizer.model.tokenize("\U0010fffd")]
+        with suppress(Exception):  # it has none
+            return [token] == [tokenizer.id_to_token(piece.id) for piece in tokenizer.model.tokenize("\U0010fffd")]
     return bool(token == getattr(tokenizer.model, "unk_token", None))
 
 

@@ -65,7 +65,7 @@ def _data_files(sizes: Mapping[str, int], wanted: Format | None) -> list[str]:
     # A folder of code or notes holds the odd JSON or CSV file too; shards are seldom there by accident.
     shards = any(not name.lower().endswith((".json", ".csv", ".tsv")) for name in tables)
     heavier = sum(sizes[name] for name in tables) > sum(sizes[name] for name in texts)
-    only_logs = tables and all(name.lower().endswith((".log", ".out", ".err")) for name in texts)
+    only_logs = all(name.lower().endswith((".log", ".out", ".err")) for name in texts)
     if len(tables) > len(texts) or (heavier and (shards or len(texts) < 10)) or (shards and only_logs):
         return list(tables)
     if not texts:
