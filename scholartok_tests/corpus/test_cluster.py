@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from scholartok_tests.support.running import COMMAND, free_port, read, scholartok, started, tree, wait_for
+from scholartok_assets.seals import read_seal
+from scholartok_tests.support.running import COMMAND, free_port, scholartok, started, tree, wait_for
 from scholartok_tests.support.text import packed, records, write_recipe
 
 
@@ -57,7 +58,7 @@ def test_a_cluster_that_loses_a_worker_in_mid_shard_gives_the_local_shards(tmp_p
         )
         os.killpg(doomed.pid, signal.SIGSTOP)
         assert run.poll() is None
-        assert not any(read(path)["last"] for path in part.parent.glob("*.json"))
+        assert not any(read_seal(path).record["last"] for path in part.parent.glob("*.json"))
         stack.enter_context(started([*COMMAND, "worker", "--concurrency", 1]))
         os.killpg(doomed.pid, signal.SIGKILL)
         assert run.wait(300) == 0

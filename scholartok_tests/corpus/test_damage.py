@@ -9,7 +9,7 @@ import pytest
 from scholartok_assets.corpus import assemble, encode, run
 from scholartok_assets.corpus.scratch import Scratch
 from scholartok_assets.disk import write_json
-from scholartok_tests.support.faults import DAMAGES, KilledError, damage, die_at
+from scholartok_tests.support.faults import EACH_DAMAGE, KilledError, damage, die_at
 from scholartok_tests.support.running import shards
 from scholartok_tests.support.text import jsonl, records
 
@@ -26,7 +26,7 @@ def killed(tokenize, monkeypatch, tmp_path):
     return kill
 
 
-@pytest.mark.parametrize("how", DAMAGES)
+@pytest.mark.parametrize("how", EACH_DAMAGE)
 @pytest.mark.parametrize(
     ("module", "name", "pattern"),
     [

@@ -88,6 +88,7 @@ def test_names_tell_the_kinds_of_run_apart_and_each_run_has_its_datasets(new, mo
         assert revision.startswith(datasets["b"].digest)
 
 
+@pytest.mark.slow
 def test_in_a_home_that_was_moved_old_and_new_runs_have_their_files_there(green):
     green.edit(vocab_sizes=[1000, 1100])
     green.launch()

@@ -11,7 +11,7 @@ import pytest
 
 from scholartok_assets.errors import InputError
 from scholartok_assets.sampling import sample
-from scholartok_tests.support.faults import DAMAGES, damage
+from scholartok_tests.support.faults import DAMAGES, EACH_DAMAGE, damage
 from scholartok_tests.support.running import build, freeze, mix, read, shards, tree
 from scholartok_tests.support.text import jsonl, records, write_recipe
 
@@ -28,7 +28,7 @@ def copy_of_home(release, folder):
     return shutil.copytree(release.parents[2], folder / "home", symlinks=True)
 
 
-@pytest.mark.parametrize("how", DAMAGES)
+@pytest.mark.parametrize("how", EACH_DAMAGE)
 def test_every_damaged_result_is_named_and_made_again_where_it_was(built, tmp_path, caplog, how):
     recipe, release = built
     home, draw = copy_of_home(release, tmp_path), random.Random(how)

@@ -1,5 +1,7 @@
 """Kills, and what a power cut leaves of a file."""
 
+import pytest
+
 
 class KilledError(Exception):
     pass
@@ -20,6 +22,7 @@ def die_at(monkeypatch, module, call, function="write_seal"):
 
 
 DAMAGES = ("empty", "cut", "zeros")
+EACH_DAMAGE = [pytest.param(how, marks=() if how == "zeros" else pytest.mark.slow) for how in DAMAGES]
 
 
 def damage(path, how, where=0.1):
