@@ -1,6 +1,5 @@
 """A corpus from beginning to end. Every call may be killed and made again."""
 
-import itertools
 import shutil
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -103,19 +102,16 @@ def _prepare(scratch: Scratch, workers: int) -> tuple[dict[int, list[Part]], Ass
         sound.update(unchecked - lost)
         return not lost
 
-    for attempt in itertools.count():
+    parts = _encode_all(scratch, workers)
+    _warn_of_unusable(scratch.plan, parts)
+    while True:
+        layout, every_part = read_layout(scratch, parts), ((i, n) for i, own in parts.items() for n in range(len(own)))
+        # Only a budget makes a new layout look into the parts.
+        if layout or not scratch.plan.budgets or all_sound(every_part):
+            assembly = survey(scratch, layout or lay_out(scratch, parts), workers)
+            if all_sound(assembly.needs):
+                return parts, assembly
         parts = _encode_all(scratch, workers)
-        if not attempt:
-            _warn_of_unusable(scratch.plan, parts)
-        if not (layout := read_layout(scratch, parts)):
-            # Only a budget makes the layout look into the parts.
-            if scratch.plan.budgets and not all_sound((i, n) for i, own in parts.items() for n in range(len(own))):
-                continue
-            layout = lay_out(scratch, parts)
-        assembly = survey(scratch, layout, workers)
-        if all_sound(assembly.needs):
-            break
-    return parts, assembly
 
 
 def _write_statistics(scratch: Scratch, manifest: CorpusManifest, parts: Mapping[int, list[Part]]) -> None:

@@ -58,6 +58,11 @@ def matches(pattern: str, name: str) -> bool:
     return pattern.count("/") + 1 in _follow(pattern, name)[0]
 
 
+def covers(pattern: str, name: str) -> bool:
+    """Whether the pattern matches this file, or is the name of a folder above it."""
+    return matches(pattern, name) or name.startswith(f"{pattern}/")
+
+
 def leads_through(pattern: str, name: str) -> bool:
     """Whether the pattern could ask for this file, or for something in this folder."""
     places, passed = _follow(pattern, name)

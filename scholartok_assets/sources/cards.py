@@ -9,7 +9,7 @@ from typing import Annotated
 from pydantic import BaseModel, BeforeValidator, ValidationError
 
 from scholartok_assets.errors import InputError
-from scholartok_assets.recipe.patterns import is_glob, matches
+from scholartok_assets.recipe.patterns import covers, is_glob
 from scholartok_assets.recipe.schema import Source
 from scholartok_assets.recipe.syntax import parse_yaml
 from scholartok_assets.recipe.values import OneOrMore
@@ -54,7 +54,7 @@ class _Config(BaseModel):
         """Those that have any of these files."""
 
         def under(patterns: list[str]) -> set[str]:
-            return {name for name in names for own in patterns if matches(own, name) or name.startswith(f"{own}/")}
+            return {name for name in names for own in patterns if covers(own, name)}
 
         found: dict[str, set[str]] = {}
         for entry in self.data_files:

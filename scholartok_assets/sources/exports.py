@@ -4,6 +4,7 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Collection
+from pathlib import Path
 
 from scholartok_assets.errors import InputError
 
@@ -18,6 +19,11 @@ _TABLE_LOGS = {
 }
 _DATABRICKS_COMMIT = re.compile(r"(.*/|)_committed_\d+$")
 _NUMBERED = re.compile(r"(.+)[-._]\d+[-_]of[-_](\d+)\b")
+
+
+def logs_above(path: Path) -> list[str]:
+    """The tables' logs in the folders above a local path, which is then a part of such a table."""
+    return [name for name in ("_delta_log/", ".hoodie/") if any((folder / name).is_dir() for folder in path.parents)]
 
 
 def check_tables(where: str, names: Collection[str], found: Collection[str]) -> None:

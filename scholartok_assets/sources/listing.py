@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from difflib import get_close_matches
 
 from scholartok_assets.errors import InputError
-from scholartok_assets.recipe.patterns import expand_ranges, is_glob, leads_through, matches
+from scholartok_assets.recipe.patterns import covers, expand_ranges, is_glob, leads_through, matches
 from scholartok_assets.recipe.schema import Format, Source
 from scholartok_assets.sources.cards import CARD, select, warn_of_mixed_splits
 from scholartok_assets.sources.exports import check_series, check_tables
@@ -104,7 +104,7 @@ def _within(name: str, patterns: Sequence[str]) -> bool:
 def _refuse_unreachable(listing: Listing, patterns: Sequence[str]) -> None:
     for name, why in listing.unreachable.items():
         is_file = format_by_name(name) is not None  # a link without a suffix may have led to a folder
-        asked = any(matches(own, name) or name.startswith(f"{own}/") for own in patterns)
+        asked = any(covers(own, name) for own in patterns)
         if (asked or not patterns or (not is_file and _within(name, patterns))) and not (
             _clutter(name) or _PAPERWORK.search(name)
         ):

@@ -15,6 +15,7 @@ from scholartok_assets.machine import cores
 from scholartok_assets.recipe.schema import Source
 from scholartok_assets.recipe.syntax import as_text
 from scholartok_assets.sources.cards import CARD, select
+from scholartok_assets.sources.exports import logs_above
 from scholartok_assets.sources.files import File, format_by_name
 from scholartok_assets.sources.listing import Listing, choose
 from scholartok_assets.sources.unchanged import stamp
@@ -53,10 +54,6 @@ def _why_no_file(path: Path) -> str | None:
     return f"it is a link to {path.readlink()}, which is not there" if path.is_symlink() else None
 
 
-def _logs_above(path: Path) -> list[str]:
-    return [name for name in ("_delta_log/", ".hoodie/") if any((folder / name).is_dir() for folder in path.parents)]
-
-
 def _walk(root: Path) -> tuple[Listing, dict[str, Path]]:
     paths: dict[str, Path] = {}
     sizes: dict[str, int] = {}
@@ -89,7 +86,7 @@ def _walk(root: Path) -> tuple[Listing, dict[str, Path]]:
             else:
                 unreachable[name_of(path)] = _why_no_file(path) or "it is listed in state.json but is missing"
     return Listing(
-        str(root), sizes, lambda: as_text((root / CARD).read_bytes()), skipped, unreachable, _logs_above(root)
+        str(root), sizes, lambda: as_text((root / CARD).read_bytes()), skipped, unreachable, logs_above(root)
     ), paths
 
 
@@ -118,7 +115,7 @@ def local_files(source: Source, root: Path, store: Store | None) -> list[File]:
         named_as_csv = format_by_name(root.name) is None and format_by_name(written) in ("csv", "tsv")
         name = printable(Path(written).name if named_as_csv else root.name)
         select(str(root), "", [name], source)  # refuses a file of another split than the one asked for
-        if _logs_above(root):
+        if logs_above(root):
             log.warning(
                 "Warning: %s lies in a Delta or Hudi table. Only the table's log says if its rows are live.", root
             )

@@ -63,21 +63,21 @@ def _hub_files(source: Source, repo: str, store: Store | None) -> tuple[str, lis
         entries = {name: entry for page in pages for name, entry in page.items()}
         if store:
             store.remember(entries, "listing", repo, commit, folders)
-    files = {
-        name: File(name, *entry, hub.file_url(repo, commit, name), f"{repo}/{name}") for name, entry in entries.items()
-    }
+
+    def file(name: str) -> File:
+        return File(name, *entries[name], hub.file_url(repo, commit, name), f"{repo}/{name}")
 
     def read_card() -> str:
         card: str | None = store.recall("card", repo, commit) if store else None
         if card is None:
-            with io.BufferedReader(files[CARD].open()) as file:
-                card = as_text(file.read(files[CARD].size))
+            with io.BufferedReader(file(CARD).open()) as opened:
+                card = as_text(opened.read(entries[CARD][0]))
             if store:
                 store.remember(card, "card", repo, commit)
         return card
 
-    listing = Listing(f"{repo}@{commit[:8]}", {name: file.size for name, file in files.items()}, read_card)
-    return commit, each_once([files[name] for name in choose(listing, source)])
+    listing = Listing(f"{repo}@{commit[:8]}", {name: size for name, (size, _) in entries.items()}, read_card)
+    return commit, each_once([file(name) for name in choose(listing, source)])
 
 
 def pin(source: Source, store: Store | None, locate: Callable[[str], Path] = Path) -> Pin:
