@@ -1,6 +1,6 @@
 """Arrow arrays to and from buffers. `pa.array` and `to_numpy` would import pandas, which costs a second and 60 MiB."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,21 @@ def offsets_of(lengths: Sequence[int] | NDArray[Any]) -> NDArray[np.int64]:
     offsets = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=offsets[1:])
     return offsets
+
+
+def groups(sizes: NDArray[Any], target: int) -> list[int]:
+    """Where to cut a row of sizes into runs of about `target`: the first index of each run, then the length."""
+    run = (np.cumsum(sizes) - sizes) // max(target, 1)
+    if len(run) and not run[-1]:
+        return [0, len(sizes)]
+    return [*np.flatnonzero(np.diff(run, prepend=-1)).tolist(), len(sizes)]
+
+
+def by_key(keys: NDArray[Any]) -> Iterator[tuple[int, NDArray[np.int64]]]:
+    """Each key that occurs, with the places that have it, in order."""
+    order = np.argsort(keys, kind="stable")
+    present, firsts = np.unique(keys[order], return_index=True)
+    return zip(present.tolist(), np.split(order, firsts[1:]), strict=False)
 
 
 def eights(padded: NDArray[np.uint8]) -> NDArray[np.int64]:

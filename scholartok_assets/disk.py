@@ -58,9 +58,13 @@ def point(link: Path, target: Path) -> None:
         partial.symlink_to(target.name)
 
 
+def as_json(value: object, *, indent: int | None = 2) -> bytes:
+    return (json.dumps(value, default=plain, indent=indent, ensure_ascii=False) + "\n").encode()
+
+
 def write_json(path: Path, value: object, *, indent: int | None = 2) -> None:
     with replacing(path) as partial:
-        partial.write_text(json.dumps(value, default=plain, indent=indent, ensure_ascii=False) + "\n", encoding="utf-8")
+        partial.write_bytes(as_json(value, indent=indent))
 
 
 def read_json(path: Path) -> Any:

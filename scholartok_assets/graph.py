@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, Generic, Literal, TypeVar, get_type_hints
 from uuid import uuid4
 
+from scholartok_assets.corpus.tasks import Crew
 from scholartok_assets.errors import InputError
 from scholartok_assets.home import Home
 from scholartok_assets.recipe.schema import Recipe
@@ -33,6 +34,7 @@ class Run:
     revisions: Mapping[str, str] = field(default_factory=dict)  # in place of the recipe's pins, by source
     overrides: Mapping[str, object] = field(default_factory=dict)  # what an experiment has changed in `recipe`
     id: str = field(default_factory=lambda: str(uuid4()))  # Dagster's, where it runs in Dagster
+    crew: Crew | None = None  # makes the corpus, in place of this machine's cores
 
     @property
     def store(self) -> Store:

@@ -7,14 +7,14 @@ It is written last, so work without a seal is unfinished, and work that does not
 import json
 import logging
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import xxhash  # ten times as fast as SHA-256. Seals guard against accidents, and manifests against the rest
 
-from scholartok_assets.disk import replacing
 from scholartok_assets.errors import ScholartokError
+from scholartok_assets.places import Place, write_bytes
 from scholartok_assets.records import plain
 
 log = logging.getLogger("scholartok")
@@ -22,7 +22,7 @@ BLOCK = 256 << 10
 
 
 class DamagedError(ScholartokError):
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Place) -> None:
         super().__init__(path)
         self.path = path
 
@@ -34,7 +34,7 @@ class DamagedError(ScholartokError):
 
 
 class Span(NamedTuple):
-    """A file, or a stretch of one."""
+    """A file on a disk, or a stretch of one."""
 
     path: Path
     start: int = 0
@@ -68,38 +68,45 @@ def _wrapped(body: bytes) -> bytes:
     return b'{"digest": "%s", "sealed": %s}\n' % (xxhash.xxh3_128_hexdigest(body).encode(), body)
 
 
-def write_seal(path: Path, record: object, spans: Iterable[Span] = (), *, durable: bool = False) -> str:
-    """Gives the seal's digest."""
-    files = [(os.path.relpath(span.path, path.parent), span.start, span.size, span.digest()) for span in spans]
+def digests(spans: Iterable[Span]) -> dict[Span, str]:
+    return {span: span.digest() for span in spans}
+
+
+def write_seal(path: Place, record: object, sealed: Mapping[Span, str] = {}, *, durable: bool = False) -> str:
+    """`sealed` has the files' digests. Gives the seal's own."""
+    files = [(os.path.relpath(span.path, str(path.parent)), *span[1:], own) for span, own in sealed.items()]
     body = json.dumps({"record": record, "files": files}, default=plain).encode()
-    with replacing(path, durable=durable) as partial:
-        partial.write_bytes(_wrapped(body))
+    write_bytes(path, _wrapped(body), durable=durable)
     return xxhash.xxh3_128_hexdigest(body)
 
 
-def read_seal(path: Path) -> Seal:
-    """Raises DamagedError unless the seal itself is whole. Its files are not looked at."""
-    try:
-        content = path.read_bytes()
-    except FileNotFoundError:
-        raise DamagedError(path) from None
+def _opened(path: Place, content: bytes) -> Seal:
     body = content.partition(b'"sealed": ')[2][:-2]
     if content != _wrapped(body):
         raise DamagedError(path)
     sealed = json.loads(body)
     files = {
-        Span(Path(os.path.normpath(path.parent / name)), start, size): own for name, start, size, own in sealed["files"]
+        Span(Path(os.path.normpath(f"{path.parent}/{name}")), start, size): own
+        for name, start, size, own in sealed["files"]
     }
     return Seal(sealed["record"], files, xxhash.xxh3_128_hexdigest(body))
 
 
-def reusable(path: Path, *, with_files: bool = True) -> Seal | None:
-    """The seal of work that can be built on. If the work is damaged, the log names it, and its seal is taken off."""
-    if not path.exists():
-        return None
+def read_seal(path: Place) -> Seal:
+    """Raises DamagedError unless the seal itself is whole. Its files are not looked at."""
     try:
-        seal = read_seal(path)
+        return _opened(path, path.read_bytes())
+    except FileNotFoundError:
+        raise DamagedError(path) from None
+
+
+def reusable(path: Place, *, with_files: bool = True) -> Seal | None:
+    """The seal of work that can be built on. If the work is damaged, the log names it, and its seal is taken off."""
+    try:
+        seal = _opened(path, path.read_bytes())
         return seal.check() if with_files else seal
+    except (FileNotFoundError, NotADirectoryError):
+        return None
     except DamagedError as damage:
         damage.warn()
         path.unlink(missing_ok=True)

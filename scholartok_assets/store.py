@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from scholartok_assets.disk import drafting, locked
+from scholartok_assets.places import Place
 from scholartok_assets.records import Record, Summary, digest
-from scholartok_assets.seals import DamagedError, Span, read_seal, reusable, write_seal
+from scholartok_assets.seals import DamagedError, Span, digests, read_seal, reusable, write_seal
 
 R = TypeVar("R", bound=Record)
 SEAL = "result.json"
@@ -50,7 +51,26 @@ def read_state(kind: type[R], path: Path) -> R:
 
 
 @dataclass(frozen=True)
-class Store:
+class Hints:
+    """What spares a later run some work, such as a file's digest. Unlike results, hints are overwritten."""
+
+    root: Place
+
+    def _hint(self, topic: object) -> Place:
+        return self.root / ".hints" / f"{digest(topic)[:20]}.json"
+
+    def recall(self, *topic: object) -> Any:
+        """None if there is none."""
+        seal = reusable(self._hint(topic))
+        return seal.record if seal else None
+
+    def remember(self, value: object, *topic: object) -> None:
+        self._hint(topic).parent.mkdir(parents=True, exist_ok=True)
+        write_seal(self._hint(topic), value)
+
+
+@dataclass(frozen=True)
+class Store(Hints):
     root: Path
 
     def keep(self, name: str, key: object, fill: Callable[[Path], Record]) -> Content:
@@ -65,19 +85,7 @@ class Store:
             # What is left of a damaged result stays until the new one is whole: a release may name its splits.
             with drafting(folder) as partial:
                 record = fill(partial)
-                sealed = write_seal(partial / SEAL, record, map(Span, sorted(partial.iterdir())))
+                sealed = write_seal(partial / SEAL, record, digests(map(Span, sorted(partial.iterdir()))))
                 shutil.rmtree(folder, ignore_errors=True)
                 partial.rename(folder)
             return Content(folder, sealed)
-
-    def _hint(self, topic: object) -> Path:
-        return self.root / ".hints" / f"{digest(topic)[:20]}.json"
-
-    def recall(self, *topic: object) -> Any:
-        """A remembered hint, or None. Unlike results, hints are overwritten."""
-        seal = reusable(self._hint(topic))
-        return seal.record if seal else None
-
-    def remember(self, value: object, *topic: object) -> None:
-        self._hint(topic).parent.mkdir(parents=True, exist_ok=True)
-        write_seal(self._hint(topic), value)

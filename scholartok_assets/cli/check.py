@@ -72,6 +72,7 @@ def _try_source(recipe: "Recipe", name: str, variants: list[dict[str, Any]]) -> 
 def _forecast_corpus(recipe: "Recipe", mix: "Corpus", home: Home) -> None:
     """With the tokenizer that comes closest to the one that will be used."""
     from scholartok_assets.cli.forecast import show_forecast
+    from scholartok_assets.recipe.addresses import output_place
     from scholartok_assets.recipe.schema import CURRENT, mix_sources, mix_weights
     from scholartok_assets.sources.pretrained import find_pretrained
 
@@ -85,13 +86,14 @@ def _forecast_corpus(recipe: "Recipe", mix: "Corpus", home: Home) -> None:
         mix_weights(recipe, mix),
         recipe.locate,
         tokenizer,
-        recipe.locate(mix.out) if mix.out else home.root,
+        output_place(mix.out, recipe.locate) if mix.out else home.root,
     )
 
 
 def _check_mix(path: Path, tokenizer: str | None, *, sources: bool) -> None:
     from scholartok_assets.cli.forecast import show_forecast
     from scholartok_assets.cli.mixes import find_tokenizers, read_mix
+    from scholartok_assets.recipe.addresses import output_place
     from scholartok_assets.recipe.schema import shares_of
 
     mix = read_mix(path)
@@ -99,7 +101,7 @@ def _check_mix(path: Path, tokenizer: str | None, *, sources: bool) -> None:
     if sources:
         written = [tokenizer] if tokenizer else mix.tokenizers[:1]
         loaded = find_tokenizers(written)["default"].tokenizer if written else 1 << 16
-        show_forecast(mix, mix.sources, shares_of(mix.sources), Path, loaded, Path(mix.out or ".").resolve())
+        show_forecast(mix, mix.sources, shares_of(mix.sources), Path, loaded, output_place(mix.out or ".", Path))
 
 
 def _describe_corpus(mix: "Corpus") -> str:

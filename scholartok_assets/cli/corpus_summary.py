@@ -1,18 +1,17 @@
 """What is printed of a corpus."""
 
-from pathlib import Path
-
 from scholartok_assets.cli.common import say, table
 from scholartok_assets.corpus.advice import of_conversations, of_copies
 from scholartok_assets.corpus.dropped import REPORT
 from scholartok_assets.corpus.histogram import lengths_table
 from scholartok_assets.corpus.manifest import CorpusManifest
-from scholartok_assets.corpus.scratch import total_drops
+from scholartok_assets.corpus.parts import total_drops
 from scholartok_assets.corpus.shares import shares_table, shortfalls
+from scholartok_assets.places import Place
 from scholartok_assets.text import named_counts
 
 
-def show_corpus(folder: Path, manifest: CorpusManifest) -> None:
+def show_corpus(folder: Place, manifest: CorpusManifest) -> None:
     table(
         ("Split", "Documents", "Tokens"),
         [(name, tally.num_samples, tally.num_tokens) for name, tally in manifest.splits.items()],

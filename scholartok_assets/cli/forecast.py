@@ -11,6 +11,7 @@ from tokenizers import Tokenizer
 from scholartok_assets.cli.common import say, table
 from scholartok_assets.corpus.forecast import BYTES_PER_TOKEN, forecast
 from scholartok_assets.corpus.shares import ways_out
+from scholartok_assets.places import Place
 from scholartok_assets.recipe.known import read_options
 from scholartok_assets.recipe.schema import Corpus, Source
 from scholartok_assets.sampling.estimate import Estimate, estimate
@@ -29,7 +30,7 @@ def show_forecast(
     weights: Mapping[str, Fraction],
     locate: Callable[[str], Path],
     tokenizer: Tokenizer | int,
-    out: Path,
+    out: Place,
 ) -> None:
     """In place of a tokenizer that is not there yet, its size."""
     named = {source.name: source for source in (*sources, *mix.benchmarks)}
@@ -52,6 +53,8 @@ def show_forecast(
             told = f"source {name} probably cannot reach its share: about {own.reached:,} of {own.wanted:,} tokens"
             log.warning("Warning: %s. %s", told, ways_out(own.wanted / own.one_pass if own.one_pass else None))
     needed = ahead.output_bytes + ahead.scratch_bytes
+    if not isinstance(out, Path):
+        return say(f"Bucket: about {size(ahead.output_bytes)} for the corpus, and up to {size(needed)} meanwhile.")
     free = shutil.disk_usage(next(place for place in (out, *out.parents) if place.exists())).free
     say(
         f"Disk: about {size(ahead.output_bytes)} for the corpus, and up to {size(needed)} meanwhile; "

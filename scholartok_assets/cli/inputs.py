@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from scholartok_assets.errors import InputError
+from scholartok_assets.places import Place, is_within
 from scholartok_assets.recipe.addresses import hub_dataset, is_url, on_hub, require_plain
 from scholartok_assets.recipe.load import validate
 from scholartok_assets.recipe.patterns import is_glob
@@ -17,7 +18,7 @@ from scholartok_assets.sources.exports import check_series
 from scholartok_assets.sources.files import COMPRESSED, format_by_name
 from scholartok_assets.sources.listing import UNFINISHED, report_left_out
 from scholartok_assets.sources.pin import Pin, pin
-from scholartok_assets.store import Store
+from scholartok_assets.store import Hints
 
 _BARE_REPO = re.compile(r"\w[\w.-]*/[\w.-]+([@/]|$)")
 
@@ -94,13 +95,13 @@ def sources_from(
     return list(validate({"id": "input", "sources": list(named.values())}, "made of these arguments").sources)
 
 
-def pin_all(sources: Sequence[Source], store: Store | None) -> dict[str, Pin]:
+def pin_all(sources: Sequence[Source], store: Hints | None) -> dict[str, Pin]:
     return {source.name: pin(source, store) for source in sources}
 
 
-def outside(corpus: Path, pins: Mapping[str, Pin]) -> dict[str, Pin]:
+def outside(corpus: Place, pins: Mapping[str, Pin]) -> dict[str, Pin]:
     """A pattern like **/*.parquet also finds the corpus's own files."""
     return {
-        name: replace(own, files=tuple(file for file in own.files if not Path(file.location).is_relative_to(corpus)))
+        name: replace(own, files=tuple(file for file in own.files if not is_within(file.location, corpus)))
         for name, own in pins.items()
     }

@@ -51,21 +51,23 @@ def run(
         from scholartok_assets.cli.summary import show_outcome
         from scholartok_assets.cli.sweep import sweep
         from scholartok_assets.corpus.manifest import read_corpus
-        from scholartok_assets.defs.launch import launch, launch_on_cluster
+        from scholartok_assets.defs.launch import launch
+        from scholartok_assets.steps.corpus import where
 
         if len(variants) > 1:
             sweep(loaded, variants, place)
             return
         log.info("Running %s", loaded.id)
         # A corpus looks at `current`, so it follows a promotion.
-        job = "experiment" if settings else "corpus" if loaded.corpus and not (cluster or promote) else "release"
+        whole = "cluster" if cluster else "corpus"
+        job = "experiment" if settings else whole if loaded.corpus and not promote else "release"
         outcome = launch(loaded, place, job, overrides=variants[0])
         show_outcome(outcome, with_standing=not promote)
         if promote:
             adopt(outcome.release.folder)
         elif settings:
             say("This was an experiment: the recipe's own assets, `current` and `latest` are as they were.")
-        if promote and loaded.corpus and not (settings or cluster):
-            outcome = launch(loaded, place, "corpus")
-    if corpus := launch_on_cluster(loaded, place) if cluster else outcome.corpus:
-        show_corpus(corpus, read_corpus(corpus))
+        if promote and loaded.corpus and not settings:
+            outcome = launch(loaded, place, whole)
+    if outcome.corpus and loaded.corpus:
+        show_corpus(where(loaded.corpus, outcome.corpus), read_corpus(outcome.corpus))

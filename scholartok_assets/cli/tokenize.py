@@ -1,6 +1,7 @@
 import itertools
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,6 +10,7 @@ import typer
 from scholartok_assets.cli.common import (
     ConfigOption,
     EncodingOption,
+    HomeOption,
     MaxBadRows,
     MessagesField,
     ParentField,
@@ -20,14 +22,15 @@ from scholartok_assets.cli.common import (
     TextTemplate,
     keys_among,
 )
-from scholartok_assets.errors import InputError, ScholartokError, refuse_url
+from scholartok_assets.errors import InputError
 
 if TYPE_CHECKING:
     from scholartok_assets.corpus.plan import Vocabulary
+    from scholartok_assets.corpus.tasks import Crew
     from scholartok_assets.recipe.schema import Corpus, Source
     from scholartok_assets.sources.tokenizer_files import TokenizerFile
 
-_BESIDE_A_MIX = ("mix_file", "tokenizer", "out", "eos_token", "keep_parts", "workers")
+_BESIDE_A_MIX = ("mix_file", "tokenizer", "out", "eos_token", "keep_parts", "workers", "cluster", "home")
 
 
 def _refuse_beside_a_mix(context: typer.Context) -> None:
@@ -58,30 +61,50 @@ def _warn_unless_frozen(files: "Mapping[str, TokenizerFile]", vocabularies: "lis
                 logging.getLogger("scholartok").warning("Warning: %s", warning)
 
 
+@contextmanager
+def _crew(workers: int | None, home: Path | None, *, cluster: bool) -> "Iterator[Crew]":
+    from scholartok_assets.corpus.workers import Cores, limit_threads
+    from scholartok_assets.machine import cores
+
+    limit_threads(workers or cores())
+    if not cluster:
+        yield Cores(workers or cores())
+        return
+    if workers:
+        raise InputError("--workers is for this machine's cores. Leave it out, and give each worker a --concurrency.")
+
+    from scholartok_assets.defs.broker import require_broker
+    from scholartok_assets.defs.cluster import Cluster
+    from scholartok_assets.defs.instance import open_instance
+    from scholartok_assets.home import Home
+
+    require_broker()
+    with open_instance(Home.find(home)) as instance:
+        yield Cluster(instance)
+
+
 def _make(
-    mix: "Corpus", sources: "Sequence[Source]", out: Path | None, eos_token: str | None, workers: int, **plan: Any
+    mix: "Corpus", sources: "Sequence[Source]", written: str | None, eos_token: str | None, crew: "Crew", **plan: Any
 ) -> None:
     """`plan` has what differs from the plan of a recipe's corpus, and the seed and the title."""
     from scholartok_assets.cli.corpus_summary import show_corpus
     from scholartok_assets.cli.inputs import outside, pin_all
     from scholartok_assets.cli.mixes import find_tokenizers
-    from scholartok_assets.corpus.manifest import read_corpus, write_statistics
+    from scholartok_assets.corpus.manifest import write_statistics
     from scholartok_assets.corpus.mix import plan_mix, require_apart
     from scholartok_assets.corpus.plan import delimiters
-    from scholartok_assets.corpus.run import begin, finish, require_usable
+    from scholartok_assets.corpus.run import make_corpus, require_usable
     from scholartok_assets.corpus.scratch import Scratch
     from scholartok_assets.corpus.vocabularies import describe_vocabulary
-    from scholartok_assets.disk import locked
+    from scholartok_assets.recipe.addresses import output_place
     from scholartok_assets.recipe.known import read_options
     from scholartok_assets.recipe.schema import shares_of
-    from scholartok_assets.store import Store
+    from scholartok_assets.store import Hints
 
-    if not out:
+    if not written:
         raise InputError("Name a new folder, or one to resume, with --out.")
-    refuse_url(out, "Give --out a local folder, and upload it afterwards")
-    refuse_url(mix.keep_parts, "Give --keep-parts a local folder")
-    out, kept = out.resolve(), Path(mix.keep_parts).expanduser().resolve() if mix.keep_parts else None
-    require_apart({"an --out": out, "a --keep-parts": kept}, [*sources, *mix.benchmarks], Path)
+    out, kept = output_place(written, Path), output_place(mix.keep_parts, Path) if mix.keep_parts else None
+    require_apart({"an --out": written, "a --keep-parts": mix.keep_parts}, [*sources, *mix.benchmarks], Path)
     require_usable(out)
     files = find_tokenizers(mix.tokenizers)
     vocabularies = [
@@ -90,19 +113,15 @@ def _make(
     for output, vocabulary in itertools.product(mix.outputs, vocabularies):
         delimiters(output, vocabulary)
     _warn_unless_frozen(files, vocabularies)
-    pins = outside(out, pin_all([*sources, *mix.benchmarks], Store(Scratch(out).root / "store")))
+    pins = outside(out, pin_all([*sources, *mix.benchmarks], Hints(Scratch(out).root / "store")))
     if not any(pins[source.name].files for source in sources):
         raise InputError(f"Every input file is inside {out}. Choose an --out elsewhere.")
     named = {"title": plan.pop("title"), "seed": plan.pop("seed"), "weights": shares_of(sources), "pins": pins}
     planned = plan_mix(mix, **named, vocabularies=vocabularies, keep_parts=kept).model_copy(update=plan)
-    try:
-        with locked(Scratch(out).lock, wait=False):
-            begin(out, planned, files)
-            if Scratch(out).finished:
-                write_statistics(out, read_corpus(out))
-            show_corpus(out, finish(out, workers))
-    except BlockingIOError:
-        raise ScholartokError(f"Another run is writing to {out}. Wait for it, or choose another --out.") from None
+    manifest, reused = make_corpus(out, planned, files, crew)
+    if reused:
+        write_statistics(out, manifest)
+    show_corpus(out, manifest)
 
 
 def tokenize(
@@ -119,7 +138,7 @@ def tokenize(
     tokenizer: Annotated[
         list[str] | None, typer.Option(help="A tokenizer.json, its folder, or a Hub model. Repeat it for more configs.")
     ] = None,
-    out: Annotated[Path | None, typer.Option(help="A new folder, or one to resume.")] = None,
+    out: Annotated[str | None, typer.Option(help="A new folder, or one to resume, or a URL such as s3://...")] = None,
     output_format: Annotated[
         str, typer.Option("--format", help="parquet, arrow, nanogpt, llmc, megatron, nanotron or mds.")
     ] = "parquet",
@@ -175,25 +194,23 @@ def tokenize(
     split: SplitOption = None,
     max_bad_rows: MaxBadRows = 0,
     workers: Annotated[int | None, typer.Option(min=1, help="Default: one for each core.")] = None,
+    cluster: Annotated[bool, typer.Option("--cluster", help="Use the workers at SCHOLARTOK_BROKER.")] = False,
+    home: HomeOption = None,
 ) -> None:
     """Tokenize files with any tokenizer. After a kill, the same command goes on where it stopped."""
     from scholartok_assets.cli.inputs import sources_from
     from scholartok_assets.cli.mixes import read_mix
-    from scholartok_assets.corpus.workers import limit_threads
-    from scholartok_assets.machine import cores
     from scholartok_assets.recipe.load import validate_corpus
     from scholartok_assets.recipe.schema import BUCKET_PERCENT, SEED, Output, Source
 
-    workers = workers or cores()
-    limit_threads(workers)
+    crew = context.with_resource(_crew(workers, home, cluster=cluster))
     if mix_file:
         _refuse_beside_a_mix(context)
         own = read_mix(mix_file)
         own = own.model_copy(
             update={"tokenizers": tokenizer or own.tokenizers, "keep_parts": keep_parts or own.keep_parts}
         )
-        folder = out or (Path(own.out) if own.out else None)
-        return _make(own, own.sources, folder, eos_token, workers, title=mix_file.stem, seed=own.seed)
+        return _make(own, own.sources, out or own.out, eos_token, crew, title=mix_file.stem, seed=own.seed)
     if not inputs:
         raise InputError("Name the files or folders to tokenize, or a mix with --mix.")
     output, reading = keys_among(context, Output) | {"format": output_format}, keys_among(context, Source)
@@ -223,5 +240,5 @@ def tokenize(
     plan |= {} if mix.validation_percent or mix.test_percent else one_split
     title = ", ".join(source.name for source in sources[:3]) + (" and more" if len(sources) > 3 else "")
     return _make(
-        mix, sources, out, eos_token, workers, title=title, seed=SEED if shuffle_seed is None else shuffle_seed, **plan
+        mix, sources, out, eos_token, crew, title=title, seed=SEED if shuffle_seed is None else shuffle_seed, **plan
     )

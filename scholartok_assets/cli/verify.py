@@ -23,10 +23,11 @@ from scholartok_assets.errors import InputError
 from scholartok_assets.home import Home
 
 if TYPE_CHECKING:
+    from scholartok_assets.places import Place
     from scholartok_assets.sources.pin import Pin
 
 
-def _verify_corpus(path: Path, pins: "dict[str, Pin]", sample: int, seed: int, *, parents: bool) -> None:
+def _verify_corpus(path: "Place", pins: "dict[str, Pin]", sample: int, seed: int, *, parents: bool) -> None:
     from scholartok_assets.corpus.plan import input_files
     from scholartok_assets.corpus.spot_check import compare_with_sources
     from scholartok_assets.corpus.verify import verify_corpus
@@ -53,7 +54,7 @@ def _verify_release(path: Path, home: Path | None, *, retrain: bool) -> None:
 
 def verify(
     context: typer.Context,
-    path: Annotated[Path, typer.Argument(help="A release or a corpus.")],
+    path: Annotated[str, typer.Argument(help="A release, or a corpus in a folder or at a URL.")],
     retrain: Annotated[
         bool, typer.Option("--retrain", help="Also refit each candidate with `tokenizers` and compare bytes.")
     ] = False,
@@ -81,28 +82,31 @@ def verify(
     """Check a release or a corpus against its manifest, and read a corpus by the rules of its formats."""
     from scholartok_assets.cli.inputs import outside, pin_all, sources_from
     from scholartok_assets.cli.mixes import read_mix
+    from scholartok_assets.recipe.addresses import is_url, output_place
     from scholartok_assets.recipe.load import load_recipe
     from scholartok_assets.recipe.schema import Source, mix_sources
     from scholartok_assets.release.checksums import read_manifest
     from scholartok_assets.sources.pin import pin
 
-    if "settings_key" not in read_manifest(path):
+    place = output_place(path, Path)
+    shown = Path(path) if isinstance(place, Path) and not is_url(path) else place
+    if "settings_key" not in read_manifest(shown):
+        if not isinstance(shown, Path):
+            raise InputError(f"{shown} is not a corpus. To check a release, download it, and name that copy.")
         if inputs or recipe or mix_file:
-            raise InputError(f"{path} is a release, which holds no documents. Leave out --inputs, --recipe and --mix.")
-        _verify_release(path, home, retrain=retrain)
+            raise InputError(f"{shown} is a release, which holds no documents. Leave out --inputs, --recipe and --mix.")
+        _verify_release(shown, home, retrain=retrain)
     elif retrain:
-        raise InputError(f"{path} is a corpus, which has nothing to retrain. Leave out --retrain.")
+        raise InputError(f"{shown} is a corpus, which has nothing to retrain. Leave out --retrain.")
     elif sum(map(bool, (recipe, inputs, mix_file))) > 1:
         raise InputError("Give --inputs, --recipe or --mix, whichever the corpus was made from, and only one.")
     elif mix_file:
-        _verify_corpus(
-            path, outside(path.resolve(), pin_all(read_mix(mix_file).sources, None)), sample, seed, parents=True
-        )
+        _verify_corpus(shown, outside(place, pin_all(read_mix(mix_file).sources, None)), sample, seed, parents=True)
     elif recipe:
         loaded = load_recipe(recipe)
         own = mix_sources(loaded, loaded.corpus) if loaded.corpus else loaded.sources
         pins = {source.name: pin(source, None, loaded.locate) for source in own}
-        _verify_corpus(path, pins, sample, seed, parents=True)
+        _verify_corpus(shown, pins, sample, seed, parents=True)
     else:
         sources = sources_from(inputs, **keys_among(context, Source)) if inputs else []
-        _verify_corpus(path, outside(path.resolve(), pin_all(sources, None)), sample, seed, parents=bool(parent_field))
+        _verify_corpus(shown, outside(place, pin_all(sources, None)), sample, seed, parents=bool(parent_field))

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from scholartok_assets.corpus.manifest import CorpusManifest
+from scholartok_assets.corpus.parts import total_drops
 from scholartok_assets.corpus.plan import Plan, Vocabulary, delimiters
-from scholartok_assets.corpus.scratch import total_drops
 from scholartok_assets.corpus.shards import Shard
 from scholartok_assets.corpus.writers.folder import by_vocabulary_and_split
 from scholartok_assets.release.checksums import read_manifest

@@ -1,4 +1,4 @@
-"""Phase two: write every shard that has no sound receipt, and delete each part when no such shard needs it."""
+"""Phase two: write every shard that has no sound receipt, and delete each scratch file when no such shard needs it."""
 
 import logging
 import posixpath
@@ -7,35 +7,80 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 from scholartok_assets.corpus.cutting import cut_shards, fit_shards
-from scholartok_assets.corpus.layout import TOKENS, Layout
+from scholartok_assets.corpus.extents import seal_of
+from scholartok_assets.corpus.layout import TOKENS, Layout, load_layout
 from scholartok_assets.corpus.packing import PackingCounts
+from scholartok_assets.corpus.parts import Shelf, total_drops
+from scholartok_assets.corpus.piles import final_streams
 from scholartok_assets.corpus.plan import source_folders
 from scholartok_assets.corpus.progress import Meter, in_tokens
-from scholartok_assets.corpus.scratch import Scratch, total_drops
+from scholartok_assets.corpus.scratch import Scratch
 from scholartok_assets.corpus.shards import Shard
 from scholartok_assets.corpus.shares import Share
 from scholartok_assets.corpus.streams import WINDOW_TOKENS, Stream
+from scholartok_assets.corpus.tasks import Crew, Task, records
 from scholartok_assets.corpus.writers import WRITERS
 from scholartok_assets.corpus.writers.card import write_card
-from scholartok_assets.corpus.writers.folder import Folder
+from scholartok_assets.corpus.writers.folder import Folder, Written
 from scholartok_assets.errors import InputError
+from scholartok_assets.machine import cores
+from scholartok_assets.places import Place, each, files_under
 from scholartok_assets.records import digest
-from scholartok_assets.seals import reusable, write_seal
+from scholartok_assets.seals import DamagedError, Seal, reusable, write_seal
 from scholartok_assets.sources.drops import advice_on
 from scholartok_assets.text import named_counts, some_of
 
 log = logging.getLogger("scholartok")
 
 
-class Due(NamedTuple):
-    """A shard that is still to be written."""
+class WriteShard(Task):
+    """Its result is a receipt for the shard's files."""
 
     folder: str
-    shard: Shard
-    receipt: Path
+    stream: str
+    output: int
+    vocabulary: int
+    split: str
+    number: int
+    count: int
+    spans: list[tuple[int, int]]  # of its windows, rows and tokens
+    sequences: int
+
+    @classmethod
+    def of(cls, folder: str, shard: Shard, *, is_heavy: bool) -> "WriteShard":
+        plan, key = shard.stream.scratch.plan, shard.stream.key
+        return cls(
+            name=f"receipt-{digest(key, folder, shard.vocabulary.name, shard.split, shard.number)[:20]}",
+            tokens=len(shard.tokens),
+            is_heavy=is_heavy,
+            folder=folder,
+            stream=key,
+            output=list(plan.outputs.values()).index(shard.output),
+            vocabulary=plan.vocabularies.index(shard.vocabulary),
+            split=shard.split,
+            number=shard.number,
+            count=shard.count,
+            spans=[(span.start, span.stop) for span in (shard.windows, shard.rows, shard.tokens)],
+            sequences=shard.sequences,
+        )
+
+    def shard(self, scratch: Scratch) -> Shard:
+        output, vocabulary = (
+            list(scratch.plan.outputs.values())[self.output],
+            scratch.plan.vocabularies[self.vocabulary],
+        )
+        stream, (windows, rows, tokens) = final_streams(scratch)[self.stream], (range(*span) for span in self.spans)
+        return Shard(
+            stream, output, vocabulary, self.split, self.number, self.count, windows, rows, tokens, self.sequences
+        )
+
+    def run(self, scratch: Scratch) -> None:
+        shard, folder = self.shard(scratch), Folder(scratch, self.folder)
+        WRITERS[shard.output.format].write(shard, folder)
+        write_seal(seal_of(self.result(scratch)), folder.files, folder.sealed, durable=True)
 
 
 @dataclass(frozen=True)
@@ -44,13 +89,12 @@ class Assembly:
     shards: dict[str, list[Shard]] = field(default_factory=dict)  # by output folder
     leftover_tokens: dict[str, int] = field(default_factory=dict)  # by packed output, vocabulary and split
     packing: dict[str, PackingCounts] = field(default_factory=dict)  # likewise, of those packed by best fit
-    checksums: dict[str, str] = field(default_factory=dict)  # of what is written
-    due: list[Due] = field(default_factory=list)
+    files: dict[str, Written] = field(default_factory=dict)  # by path in the corpus
+    due: list[WriteShard] = field(default_factory=list)
+    needs: Counter[Place] = field(default_factory=Counter)  # how many of the shards that are due draw on each file
 
-    @property
-    def needs(self) -> Counter[Path]:
-        """How many of the shards that are due draw on each part, or pile."""
-        return Counter(path for due in self.due for path in due.shard.files)
+    def note(self, receipt: Mapping[str, Sequence[Any]]) -> None:
+        self.files.update({name: Written(*own) for name, own in receipt.items()})
 
 
 def _cut(scratch: Scratch, layout: Layout, streams: Sequence[Stream]) -> Assembly:
@@ -72,7 +116,7 @@ def _cut(scratch: Scratch, layout: Layout, streams: Sequence[Stream]) -> Assembl
         if trained and output.by_source and (lacking := folders.keys() - trained):
             log.warning("Warning: %s has no training row of %s, which gave too little.", output.label, some_of(lacking))
         if not trained:
-            read = (part.drops for parts in scratch.all_parts() for part in parts)
+            read = (part.drops for parts in Shelf(scratch).all() for part in parts)
             drops = total_drops([*read, *layout.found.drops.values()])
             scratch.discard()
             if output.packing == "best_fit" and any(stream.split == "train" for stream in splits):
@@ -89,48 +133,63 @@ def _cut(scratch: Scratch, layout: Layout, streams: Sequence[Stream]) -> Assembl
     return cut
 
 
-def survey(scratch: Scratch, layout: Layout, streams: Sequence[Stream], workers: int) -> Assembly:
+def _receipts(scratch: Scratch, tasks: Sequence[WriteShard]) -> list[Seal | None]:
+    """Those whose files are as they were written. A bucket tells that by its versions, and a disk is read."""
+    paths = [seal_of(task.result(scratch)) for task in tasks]
+    if isinstance(scratch.out, Path) or not tasks:
+        with ThreadPoolExecutor(cores()) as pool:
+            return list(pool.map(reusable, paths))
+    listed = files_under(scratch.out)
+
+    def sound(path: Place) -> Seal | None:
+        seal = reusable(path) if f"{scratch.root.name}/{path.name}" in listed else None
+        for name, own in seal.record.items() if seal else ():
+            if not Written(*own).is_still(listed.get(name)):
+                DamagedError(scratch.out / name).warn()
+                return None
+        return seal
+
+    return each(scratch.out, sound, paths)
+
+
+def survey(scratch: Scratch) -> Assembly:
     """The shards, and which of them are due. A receipt holds for one layout, and so for the very same parts."""
-    assembly, tasks = _cut(scratch, layout, streams), list[Due]()
-    for name, shards in assembly.shards.items():
-        if reopen := WRITERS[shards[0].output.format].reopen:
-            reopen(shards, Folder(scratch, name))
-        for shard in shards:
-            key = digest(layout.key, name, shard.vocabulary.name, shard.split, shard.number)
-            tasks.append(Due(name, shard, scratch.root / f"receipt-{key[:20]}"))
+    assembly = _cut(scratch, load_layout(scratch), list(final_streams(scratch).values()))
+    for name, own in assembly.shards.items():
+        if reopen := WRITERS[own[0].output.format].reopen:
+            reopen(own, Folder(scratch, name))
     # By their place in the stream, so that all outputs move through the parts together.
-    tasks.sort(key=lambda task: task.shard.windows.start / len(task.shard.stream.counts))
-    with ThreadPoolExecutor(workers) as pool:
-        for task, receipt in zip(tasks, pool.map(reusable, (task.receipt for task in tasks)), strict=True):
-            if receipt:
-                assembly.checksums.update(receipt.record)
-            else:
-                assembly.due.append(task)
+    shards = [(name, shard) for name, own in assembly.shards.items() for shard in own]
+    shards.sort(key=lambda pair: pair[1].windows.start / len(pair[1].stream.counts))
+    is_heavy = bool(assembly.layout.table[:, TOKENS:].max() > 2 * WINDOW_TOKENS)  # a huge document is held whole
+    tasks = [WriteShard.of(name, shard, is_heavy=is_heavy) for name, shard in shards]
+    for task, (_, shard), receipt in zip(tasks, shards, _receipts(scratch, tasks), strict=True):
+        if receipt:
+            assembly.note(receipt.record)
+        else:
+            assembly.due.append(task)
+            assembly.needs.update(shard.files)
     return assembly
 
 
-def assemble(scratch: Scratch, assembly: Assembly, sources: Mapping[str, Share], workers: int) -> None:
+def assemble(scratch: Scratch, crew: Crew, assembly: Assembly, sources: Mapping[str, Share]) -> None:
     needs, total = assembly.needs, sum(len(shard.tokens) for own in assembly.shards.values() for shard in own)
     meter = Meter("Writing", total, in_tokens)
-    meter.add(total - sum(len(due.shard.tokens) for due in assembly.due), 0, fresh=False)
+    meter.add(total - sum(task.tokens for task in assembly.due), 0, fresh=False)
 
-    def write(due: Due) -> dict[str, str]:
-        folder = Folder(scratch, due.folder)
-        WRITERS[due.shard.output.format].write(due.shard, folder)
-        write_seal(due.receipt, folder.checksums, folder.written, durable=True)
-        return folder.checksums
+    def done(task: WriteShard) -> None:
+        meter.add(task.tokens, task.tokens)
+        needs.subtract(files := task.shard(scratch).files)
+        scratch.free(path for path in files if not needs[path])
 
-    # A huge document is held whole, and one at a time is what memory allows.
-    with ThreadPoolExecutor(1 if assembly.layout.table[:, TOKENS:].max() > 2 * WINDOW_TOKENS else workers) as pool:
-        for due, checksums in zip(assembly.due, pool.map(write, assembly.due), strict=True):
-            assembly.checksums.update(checksums)
-            meter.add(len(due.shard.tokens), len(due.shard.tokens))
-            for path in due.shard.files:
-                needs[path] -= 1
-                if not needs[path]:
-                    scratch.free(path)
+    crew.run(scratch, assembly.due, done)
+    # Machines that write into one file on a network's disk can undo each other's bytes.
+    shared = [task for task in assembly.due if task.shard(scratch).output.format == "nanogpt"]
+    _receipts(scratch, shared if isinstance(scratch.out, Path) else [])  # takes off those that no longer hold
+    for receipt in records(scratch, assembly.due):
+        assembly.note(receipt)
     for name, shards in assembly.shards.items():
-        writer, folder = WRITERS[shards[0].output.format], Folder(scratch, name, assembly.checksums)
+        writer, folder = WRITERS[shards[0].output.format], Folder(scratch, name, assembly.files)
         if writer.finish:
             writer.finish(shards, folder)
         write_card(shards, folder, sources, writer.front_matter(shards, folder) if writer.front_matter else None)

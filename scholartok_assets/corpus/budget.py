@@ -7,8 +7,16 @@ enough or has ended. The limits are a fixed series, so a resume takes the same d
 import itertools
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from scholartok_assets.corpus.scratch import Part, Scratch
+from scholartok_assets.corpus.parts import NO_PART, Part, Shelf
+
+
+class Due(NamedTuple):
+    """The work on one input file."""
+
+    limit: float  # in training tokens
+    after: Part = NO_PART
 
 
 def _within(parts: Sequence[Part], limit: float) -> list[Part] | None:
@@ -17,10 +25,10 @@ def _within(parts: Sequence[Part], limit: float) -> list[Part] | None:
     return None if end is None else list(parts[:end])
 
 
-def settle(scratch: Scratch) -> tuple[dict[int, float], dict[int, list[Part]]]:
-    """By input file: the limits that files must still be encoded to, and the parts of those whose source is settled."""
-    plan, parts, demands = scratch.plan, scratch.all_parts(), scratch.demands()
-    due: dict[int, float] = {}
+def settle(shelf: Shelf) -> tuple[dict[int, Due], dict[int, list[Part]]]:
+    """By input file: what is still to be encoded, and the parts of those whose source is settled."""
+    plan, parts, demands = shelf.scratch.plan, shelf.all(), shelf.scratch.demands()
+    due: dict[int, Due] = {}
     settled: dict[int, list[Part]] = {}
     by_source: dict[str, dict[int, int]] = {}
     for index, input_file in enumerate(plan.subsets):
@@ -31,7 +39,8 @@ def settle(scratch: Scratch) -> tuple[dict[int, float], dict[int, list[Part]]]:
             limits = {index: 1 + 1.1 * budget * size / whole * 2**doubling for index, size in sizes.items()}
             read = {index: own for index, limit in limits.items() if (own := _within(parts[index], limit))}
             if len(read) < len(limits):
-                due |= {index: limit for index, limit in limits.items() if index not in read}
+                for index in (index for index in limits if index not in read):
+                    due[index] = Due(limits[index], parts[index][-1].progress if parts[index] else NO_PART)
                 break
             if (
                 all(own[-1].last for own in read.values())

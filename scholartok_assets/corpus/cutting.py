@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from scholartok_assets.corpus.encode import groups
+from scholartok_assets.arrays import groups
 from scholartok_assets.corpus.layout import DOCUMENTS
-from scholartok_assets.corpus.packing import Packing, PackingCounts
+from scholartok_assets.corpus.packing import PackingCounts
 from scholartok_assets.corpus.plan import Vocabulary
-from scholartok_assets.corpus.shards import Shard, token_starts
+from scholartok_assets.corpus.shards import Shard, best_fit_of, token_starts
 from scholartok_assets.corpus.streams import Stream
 from scholartok_assets.recipe.schema import Output
 
@@ -27,14 +27,13 @@ def _packed_rows(stream: Stream, output: Output, length: int, total: int) -> Ite
 
 def fit_shards(stream: Stream, output: Output, vocabulary: Vocabulary) -> tuple[list[Shard], PackingCounts]:
     """The shards of rows that are packed by best fit."""
-    assert output.pack
-    number, shards = stream.scratch.plan.vocabularies.index(vocabulary), []
-    packing = Packing(stream, number, output.pack, truncate=output.long_conversations == "truncate")
-    for split, number, count, rows in _packed_rows(stream, output, output.pack, packing.counts.rows):
+    packing, shards = best_fit_of(stream, output, vocabulary), []
+    assert packing
+    for split, number, count, rows in _packed_rows(stream, output, packing.room, packing.counts.rows):
         drawn_on = [packing.windows[group] for group in packing.rows_by_group(rows)]
         sequences, tokens = map(range, packing.before(rows.start), packing.before(rows.stop))
         spans = range(drawn_on[0].start, drawn_on[-1].stop), rows, tokens
-        shards.append(Shard(stream, output, vocabulary, split, number, count, *spans, packing, len(sequences)))
+        shards.append(Shard(stream, output, vocabulary, split, number, count, *spans, len(sequences)))
     return shards, packing.counts
 
 

@@ -42,6 +42,9 @@ class Dropping:
         self.examples: dict[tuple[str, str], list[tuple[int, int]]] = {}  # by source and cause: the first, with theirs
 
     def drop(self, documents: NDArray[np.int64], cause: str, others: NDArray[np.int64]) -> None:
+        """One that is dropped already keeps its first cause."""
+        occurs = self._times[documents] > 0
+        documents, others = documents[occurs], others[occurs]
         self._times[documents] = 0
         order = np.argsort(documents)
         subsets, firsts, counts = np.unique(

@@ -3,56 +3,74 @@
 import itertools
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import closing
-from pathlib import Path
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
 from threading import Event
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from scholartok_assets.arrays import lists, strings
+from scholartok_assets.arrays import groups, lists, strings
 from scholartok_assets.corpus.batches import BATCH_CHARACTERS
+from scholartok_assets.corpus.budget import Due
 from scholartok_assets.corpus.encoded import NO_SPLIT, BatchEncoder, Batches, Encoded
-from scholartok_assets.corpus.plan import CORPUS_SPLITS
-from scholartok_assets.corpus.scratch import Part, Scratch
-from scholartok_assets.disk import replacing
+from scholartok_assets.corpus.extents import Extent, Holder, holding, seal_of
+from scholartok_assets.corpus.parts import PART_TOKENS, Part, Shelf, is_small, part_bytes
+from scholartok_assets.corpus.plan import TRAIN, InputFile, Plan
+from scholartok_assets.corpus.scratch import Scratch
 from scholartok_assets.encoding import DisagreementError, OverLimitError
-from scholartok_assets.errors import InputError
-from scholartok_assets.seals import DamagedError, Span, write_seal
+from scholartok_assets.errors import InputError, combine
+from scholartok_assets.places import write_bytes
+from scholartok_assets.records import digest
+from scholartok_assets.seals import write_seal
 from scholartok_assets.sources.readers.rows import Bookmark, Stretch
 
-PART_TOKENS = 2 << 20  # the most work that a kill can lose
 FIRST_PART_TOKENS = 4 << 10  # of reusable parts, which then grow, so that a small budget reads little
 SHUFFLED_BLOCK_TOKENS = 32 << 10
 ORDERED_BLOCK_TOKENS = 1 << 20
+FILES_AT_ONCE = 1000  # small ones
 
 # Has other processes encode a file from a bookmark on, or from its start, by the fast encoder if that is allowed.
 Elsewhere = Callable[[Bookmark | None, bool], Batches]
 
-_NOTHING = Part(
-    blocks=[],
-    fast=[],
-    drops={},
-    first_row=0,
-    rows=0,
-    documents=0,
-    tokens=0,
-    training_tokens=0,
-    input_bytes=0,
-    last=False,
-)
+
+def take_part(source: Batches, plan: Plan, due: Due, keep: Callable[[Encoded], None]) -> dict[str, Any]:
+    """Hands over the batches of the part that follows. Gives those of its fields that tell how far it goes."""
+    (limit, before), drops = due, Counter[str]()
+    documents, tokens, training = 0, 0, before.training_tokens
+    most, characters = min(PART_TOKENS, plan.shard_tokens), min(BATCH_CHARACTERS, 2 * plan.shard_tokens)
+    if plan.reusable_parts:
+        most, limit = min(most, max(FIRST_PART_TOKENS, before.tokens // 2)), math.inf
+    characters = int(min(characters, 2 * most if plan.reusable_parts else 8 * limit))
+    for batch in source.batches(before.rows, characters):
+        for (_, cause), count in batch.reach.drops.items():
+            drops[cause] += count
+        if len(splits := batch.encoded.documents["split"]):
+            keep(batch.encoded)
+            lengths = batch.encoded.records["tokens"][:, 0]
+            documents, tokens = documents + int(np.count_nonzero(splits != NO_SPLIT)), tokens + int(lengths.sum())
+            training += int(lengths[splits == TRAIN].sum())
+        if tokens >= most or training >= limit:
+            break
+    return {
+        "number": before.number + 1,
+        "fast": batch.fast,
+        "drops": drops,
+        "first_row": before.rows,
+        "rows": batch.reach.rows,
+        "documents": before.documents + documents,
+        "tokens": before.tokens + tokens,
+        "training_tokens": training,
+        "input_bytes": batch.reach.input_bytes,
+        "bookmark": batch.reach.bookmark,
+        "last": not len(splits),
+    }
 
 
-def groups(sizes: np.ndarray, target: int) -> list[int]:
-    """Where to cut a row of sizes into runs of about `target`: the first index of each run, then the length."""
-    run = (np.cumsum(sizes) - sizes) // max(target, 1)
-    return [*np.flatnonzero(np.diff(run, prepend=-1)).tolist(), len(sizes)]
-
-
-def _blocks(encoded: Encoded, scratch: Scratch) -> Iterator[tuple[int, Encoded]]:
+def _blocks(encoded: Encoded, plan: Plan) -> Iterator[tuple[int, Encoded]]:
     """Each with its split."""
-    plan, splits = scratch.plan, encoded.documents["split"]
+    splits = encoded.documents["split"]
     target = min(ORDERED_BLOCK_TOKENS if plan.seed is None else SHUFFLED_BLOCK_TOKENS, plan.shard_tokens // 8)
     for split in dict.fromkeys(splits[splits != NO_SPLIT].tolist()):
         own = encoded.where(splits == split)
@@ -66,81 +84,99 @@ def _columns(block: Encoded) -> list[pa.Array]:
     return [strings(names), strings(places), *itertools.starmap(lists, block.tokens)]
 
 
-def _write_part(path: Path, source: Batches, scratch: Scratch, before: Part, limit: float) -> Part:
-    plan, blocks, drops = scratch.plan, list[list[int]](), Counter[str]()
-    documents, tokens, training = 0, 0, before.training_tokens
-    most, characters = min(PART_TOKENS, plan.shard_tokens), min(BATCH_CHARACTERS, 2 * plan.shard_tokens)
-    if plan.reusable_parts:
-        most, limit = min(most, max(FIRST_PART_TOKENS, before.tokens // 2)), math.inf
-    characters = int(min(characters, 2 * most if plan.reusable_parts else 8 * limit))
-    with (
-        replacing(path, durable=False) as partial,
-        replacing(path.with_suffix(".index"), durable=False) as partial_index,
-        partial.open("wb") as file,
-        partial_index.open("wb") as index,
-        pa.ipc.new_file(file, scratch.schema) as writer,
-    ):
-        for batch in source.batches(before.rows, characters):
-            for (_, cause), count in batch.reach.drops.items():
-                drops[cause] += count
-            for split, block in _blocks(batch.encoded, scratch):
-                writer.write_batch(pa.RecordBatch.from_arrays(_columns(block), schema=scratch.schema))
-                index.write(block.records.tobytes())
-                sizes = [len(own.ids) for own in block.tokens]
-                blocks.append([split, len(block.documents), *sizes])
-                documents, tokens = documents + len(block.documents), tokens + sizes[0]
-                training += sizes[0] if CORPUS_SPLITS[split] == "train" else 0
-            if tokens >= most or training >= limit:
-                break
-    part = Part(
-        blocks=blocks,
-        fast=batch.fast,
-        drops=drops,
-        first_row=before.rows,
-        rows=batch.reach.rows,
-        documents=before.documents + documents,
-        tokens=before.tokens + tokens,
-        training_tokens=training,
-        input_bytes=batch.reach.input_bytes,
-        bookmark=batch.reach.bookmark,
-        last=not len(batch.encoded.documents),
-    )
-    write_seal(path.with_suffix(".json"), part, [Span(path), Span(path.with_suffix(".index"))])
+def _add_part(holder: Holder, source: Batches, scratch: Scratch, input_file: InputFile, due: Due) -> Part:
+    blocks, extents, records = list[tuple[int, int]](), list[Extent](), list[bytes]()
+
+    def keep(encoded: Encoded) -> None:
+        for split, block in _blocks(encoded, scratch.plan):
+            extents.append(holder.add(pa.RecordBatch.from_arrays(_columns(block), schema=scratch.schema).serialize()))
+            blocks.append((split, len(block.documents)))
+            records.append(block.records.tobytes())
+
+    try:
+        reach = take_part(source, scratch.plan, due, keep)
+    except OverLimitError as error:
+        raise InputError(f"{input_file.file.label}: {error}") from None
+    extents.append(holder.add(b"".join(records)))
+    return Part(file=input_file.key, holder=holder.name, blocks=blocks, extents=extents, **reach)
+
+
+def write_part(shelf: Shelf, source: Batches, input_file: InputFile, due: Due) -> Part:
+    """The part of a large file that follows."""
+    with holding(shelf.root / shelf.folder(input_file) / f"{due.after.number + 1}.bin") as holder:
+        part = _add_part(holder, source, shelf.scratch, input_file, due)
+    write_seal(seal_of(holder.path), [part], holder.sealed)
     return part
 
 
-def _encode(scratch: Scratch, index: int, limit: float, stop: Event, elsewhere: Elsewhere | None) -> None:
-    input_file = scratch.plan.subsets[index]
-    folder, done = scratch.parts_folder(input_file), scratch.parts(input_file)
-    part = done[-1] if done else _NOTHING
-    if part.reaches(limit):
+def bookmark_after(part: Part, input_file: InputFile) -> Bookmark | None:
+    """Under a limit that has been lowered, the file is read again as far as the row that is to be named."""
+    return part.bookmark if part.bookmark and part.bookmark.bad_rows <= input_file.reading.max_bad_rows else None
+
+
+def _source(shelf: Shelf, input_file: InputFile, after: Part, elsewhere: Elsewhere | None = None) -> Batches:
+    start = bookmark_after(after, input_file)
+    if elsewhere:
+        return elsewhere(start, shelf.is_fast)
+    return BatchEncoder(shelf.scratch, input_file, Stretch(start) if start else None, fast=shelf.is_fast)
+
+
+def _encode_large(shelf: Shelf, input_file: InputFile, due: Due, stop: Event, elsewhere: Elsewhere | None) -> None:
+    if (part := shelf.go_on(input_file, due.after)).reaches(due.limit):
         return
-    folder.mkdir(exist_ok=True)
-    fast = not folder.name.endswith("-slow")
-    # Under a limit that has been lowered, the file is read again as far as the row that is to be named.
-    start = part.bookmark if part.bookmark and part.bookmark.bad_rows <= input_file.reading.max_bad_rows else None
-    rest = Stretch(start) if start else None
-    source = elsewhere(start, fast) if elsewhere else BatchEncoder(scratch, input_file, rest, fast=fast)
-    with closing(source):
-        number = len(done)
-        while not (part.reaches(limit) or stop.is_set() or (fast and scratch.distrust.exists())):
-            part = _write_part(folder / f"{number}.arrow", source, scratch, part, limit)
+    with closing(_source(shelf, input_file, part, elsewhere)) as source:
+        while not (part.reaches(due.limit) or stop.is_set() or (shelf.is_fast and shelf.scratch.distrust.exists())):
             # If that part was a damaged one, those after it are still good.
-            made = scratch.parts(input_file, number) or [part]
-            part, number = made[-1], number + len(made)
+            part = shelf.go_on(input_file, write_part(shelf, source, input_file, Due(due.limit, part)))
 
 
-def encode_file(
-    scratch: Scratch, index: int, limit: float, stop: Event | None = None, elsewhere: Elsewhere | None = None
-) -> None:
-    """Go on from the last part, to the file's end or to `limit` training tokens."""
+def _encode_small(shelf: Shelf, due: Mapping[int, Due]) -> None:
+    files, parts, faults = shelf.scratch.plan.subsets, list[Part](), list[InputError]()
+    name = digest([(files[index].key, after.number, limit) for index, (limit, after) in due.items()])[:20]
+    with holding(shelf.root / shelf.folder(files[min(due)]) / f"{name}.bin") as holder:
+        for index, (limit, part) in due.items():
+            try:
+                with closing(_source(shelf, files[index], part)) as source:
+                    while not part.reaches(limit):
+                        parts.append(part := _add_part(holder, source, shelf.scratch, files[index], Due(limit, part)))
+            except InputError as fault:
+                faults.append(fault)
+    write_seal(seal_of(holder.path), parts, holder.sealed)
+    if faults:
+        raise combine(faults)
+
+
+def in_lots(plan: Plan, due: Mapping[int, Due]) -> list[dict[int, Due]]:
+    """What one worker takes at a time, the largest first: a large file, or about a part's worth of small ones."""
+    lots, small = list[list[int]](), dict[str, list[int]]()
+    for index in due:
+        if is_small(plan, plan.subsets[index]):
+            small.setdefault(plan.subsets[index].source, []).append(index)
+        else:
+            lots.append([index])
+    for own in small.values():
+        sizes = np.array([max(plan.subsets[index].file.size, part_bytes(plan) // FILES_AT_ONCE) for index in own])
+        lots += [own[first:last] for first, last in itertools.pairwise(groups(sizes, part_bytes(plan)))]
+    lots.sort(key=lambda lot: -sum(plan.subsets[index].file.size for index in lot))
+    return [{index: due[index] for index in lot} for lot in lots]
+
+
+@contextmanager
+def heeding_disagreement(scratch: Scratch) -> Iterator[None]:
+    """If the fast encoder fails a sample, the block ends, and all its parts are due again."""
     try:
-        if not scratch.finished:
-            _encode(scratch, index, limit, stop or Event(), elsewhere)
-    except OverLimitError as error:
-        raise InputError(f"{scratch.plan.subsets[index].file.label}: {error}") from None
+        yield
     except DisagreementError:
-        scratch.distrust.touch()
-    except (FileNotFoundError, DamagedError):
-        if not scratch.finished:  # else this is a duplicate task, and the run has ended without it
-            raise
+        write_bytes(scratch.distrust, b"")
+
+
+def encode_lot(
+    scratch: Scratch, lot: Mapping[int, Due], stop: Event | None = None, elsewhere: Elsewhere | None = None
+) -> None:
+    """Go on from each file's last part, to its end or to its limit."""
+    shelf, first = Shelf(scratch), min(lot)
+    with heeding_disagreement(scratch):
+        if is_small(scratch.plan, input_file := scratch.plan.subsets[first]):
+            _encode_small(shelf, lot)
+        else:
+            _encode_large(shelf, input_file, lot[first], stop or Event(), elsewhere)

@@ -15,10 +15,11 @@ def _name(plan: Plan | CorpusManifest) -> str:
 
 def folder_for(plan: Plan, corpora: Path) -> Path:
     """The first scholartok named a corpus after its release. If such a folder has this plan, it is used in place."""
-    for earlier in (Scratch(path) for path in sorted(corpora.glob("[0-9a-f]" * 12)) if not path.is_symlink()):
-        held = read_corpus(earlier.out) if earlier.finished else earlier.sound_plan() or earlier.unsealed_plan()
+    for folder in (path for path in sorted(corpora.glob("[0-9a-f]" * 12)) if not path.is_symlink()):
+        earlier = Scratch(folder)
+        held = read_corpus(folder) if earlier.finished else earlier.sound_plan() or earlier.unsealed_plan()
         if held and _name(held) == _name(plan):
-            return earlier.out
+            return folder
     return corpora / _name(plan)
 
 

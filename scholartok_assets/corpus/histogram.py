@@ -10,6 +10,7 @@ from scholartok_assets.corpus.index import Index
 from scholartok_assets.records import Record
 
 _LIMITS = 1 << np.arange(6, 33)
+_AT_ONCE = 1 << 18
 
 
 class Bar(Record):
@@ -22,8 +23,8 @@ class Bar(Record):
 
 def histogram(index: Index, times: NDArray[np.uint8]) -> list[Bar]:
     documents, tokens = np.zeros((2, len(_LIMITS)), np.int64)
-    for placed in index.parts:
-        lengths, own = index.records(placed)["tokens"][:, 0], times[placed.documents].astype(np.int64)
+    for some in (slice(first, first + _AT_ONCE) for first in range(0, index.count, _AT_ONCE)):
+        lengths, own = index.records(some)["tokens"][:, 0], times[some].astype(np.int64)
         np.add.at(documents, bars := np.searchsorted(_LIMITS, lengths), own)
         np.add.at(tokens, bars, own * lengths)
     filled = np.flatnonzero(documents).tolist()

@@ -1,8 +1,10 @@
 """The encoded documents, numbered through all parts, and read a part at a time."""
 
 import bisect
-from collections.abc import Iterable, Mapping, Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from tempfile import SpooledTemporaryFile
 from typing import NamedTuple
 
 import numpy as np
@@ -11,60 +13,85 @@ from numpy.typing import NDArray
 
 from scholartok_assets.arrays import list_buffers
 from scholartok_assets.chat.labels import ids_of
-from scholartok_assets.corpus.scratch import IDS, Part, Scratch
+from scholartok_assets.corpus.extents import Located, read_extents
+from scholartok_assets.corpus.parts import Part
+from scholartok_assets.corpus.scratch import IDS, Scratch
 from scholartok_assets.encoding import Tokens
 
-TRAIN = 0  # among CORPUS_SPLITS
+RECORDS_IN_MEMORY = 16 << 20  # bytes
 
 
 class Placed(NamedTuple):
     """A part that has documents, and their numbers."""
 
     subset: int
-    number: int
     part: Part
-    documents: slice
+    first: int
+    end: int
+
+    @property
+    def documents(self) -> slice:
+        return slice(self.first, self.end)
 
     @property
     def splits(self) -> NDArray[np.int8]:
         """Each document's."""
-        splits, counts, *_ = zip(*self.part.blocks, strict=True)
-        return np.repeat(np.array(splits, np.int8), counts)
+        return np.frombuffer(b"".join(bytes([split]) * count for split, count in self.part.blocks), np.int8)
+
+    def block(self, scratch: Scratch, number: int) -> Located:
+        return scratch.holder(self.part.holder), self.part.extents[number]
 
 
-def read_batches(path: Path, numbers: Iterable[int]) -> list[pa.RecordBatch]:
-    with pa.OSFile(str(path)) as file:
-        reader = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(use_threads=False))
-        return [reader.get_batch(number) for number in numbers]
+def read_blocks(wanted: Iterable[Located], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+    return map(pa.ipc.read_record_batch, map(pa.py_buffer, read_extents(wanted)), itertools.repeat(schema))
 
 
-def tokens_of(batches: Sequence[pa.RecordBatch], vocabulary: int = 0) -> Tokens:
+def read_records(scratch: Scratch, parts: Iterable[Placed]) -> Iterator[NDArray[np.void]]:
+    contents = read_extents(placed.block(scratch, -1) for placed in parts)
+    return (np.frombuffer(content, scratch.index_type) for content in contents)
+
+
+def tokens_of(batches: Iterable[pa.RecordBatch], vocabulary: int = 0) -> Tokens:
     return Tokens.joined([Tokens(*list_buffers(batch.column(IDS + vocabulary))) for batch in batches])
 
 
+def place_parts(parts: Mapping[int, Sequence[Part]]) -> Iterator[Placed]:
+    first = 0
+    for subset in sorted(parts):
+        for part in (part for part in parts[subset] if part.blocks):
+            yield Placed(subset, part, first, first := first + sum(count for _, count in part.blocks))
+
+
 class Index:
+    """Its records are read several times, so they are copied to this machine once. It is to be closed."""
+
     def __init__(self, scratch: Scratch, parts: Mapping[int, list[Part]]) -> None:
-        self.scratch, self.parts, self.count = scratch, list[Placed](), 0
+        self.scratch, self.parts = scratch, list(place_parts(parts))
+        self.count = self.parts[-1].end if self.parts else 0
         self.by_source: dict[str, list[Placed]] = {name: [] for name in scratch.plan.sources}
-        for subset in sorted(parts):
-            for number, part in enumerate(parts[subset]):
-                if count := sum(block[1] for block in part.blocks):
-                    self.parts.append(Placed(subset, number, part, slice(self.count, self.count + count)))
-                    self.by_source[scratch.plan.subsets[subset].source].append(self.parts[-1])
-                    self.count += count
+        for placed in self.parts:
+            self.by_source[scratch.plan.subsets[placed.subset].source].append(placed)
         ends = {name: list[Part]() for name in self.by_source}
         for subset, own in parts.items():
             ends[scratch.plan.subsets[subset].source].append(own[-1])
         self.tokens_read = {name: sum(end.training_tokens for end in own) for name, own in ends.items()}  # to train on
         self.exhausted = [name for name, own in ends.items() if all(end.last for end in own)]
-        self._firsts = np.array([placed.documents.start for placed in self.parts], np.int64)
+        self._firsts = np.array([placed.first for placed in self.parts], np.int64)
         self._subsets = np.array([placed.subset for placed in self.parts], np.int64)
+        folder = str(scratch.root) if isinstance(scratch.root, Path) else None
+        self._records = SpooledTemporaryFile(RECORDS_IN_MEMORY, dir=folder)  # noqa: SIM115
+        self.tokens = list[int]()  # of each part
+        for records in read_records(scratch, self.parts):
+            self._records.write(records.data)
+            self.tokens.append(int(records["tokens"][:, 0].sum()))
 
-    def path(self, placed: Placed) -> Path:
-        return self.scratch.part_path(placed.subset, placed.number)
+    def close(self) -> None:
+        self._records.close()
 
-    def records(self, placed: Placed) -> NDArray[np.void]:
-        return np.fromfile(self.path(placed).with_suffix(".index"), self.scratch.index_type)
+    def records(self, documents: slice) -> NDArray[np.void]:
+        kind = self.scratch.index_type
+        self._records.seek(documents.start * kind.itemsize)
+        return np.frombuffer(self._records.read((documents.stop - documents.start) * kind.itemsize), kind)
 
     def subsets_of(self, documents: NDArray[np.int64]) -> NDArray[np.int64]:
         return self._subsets[np.searchsorted(self._firsts, documents, "right") - 1]
@@ -72,8 +99,10 @@ class Index:
     def look_up(self, document: int) -> tuple[str, str, list[int]]:
         """Its source, its name, and its first ids."""
         placed = self.parts[bisect.bisect_right(self._firsts, document) - 1]
-        table = pa.Table.from_batches(read_batches(self.path(placed), range(len(placed.part.blocks))))
-        name, place, ids = (table.column(column)[document - placed.documents.start] for column in (0, 1, IDS))
+        firsts = list(itertools.accumulate((count for _, count in placed.part.blocks), initial=placed.first))
+        number = bisect.bisect_right(firsts, document) - 1
+        (block,) = read_blocks([placed.block(self.scratch, number)], self.scratch.schema)
+        name, place, ids = (block.column(column)[document - firsts[number]] for column in (0, 1, IDS))
         input_file = self.scratch.plan.subsets[placed.subset]
         return (
             input_file.source,

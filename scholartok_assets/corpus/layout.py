@@ -5,29 +5,36 @@ corpus, a few parts at a time; then the documents of each window of blocks are p
 short stretch, so that its scratch space can be freed on the way.
 """
 
+import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import closing
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from scholartok_assets.arrays import offsets_of
+from scholartok_assets.arrays import groups, offsets_of
 from scholartok_assets.corpus.cleaning import clean
-from scholartok_assets.corpus.copies import CopyCounts, count_copies
+from scholartok_assets.corpus.copies import CopyCounts, count_copies, find_copies
 from scholartok_assets.corpus.dropped import Example
+from scholartok_assets.corpus.extents import load_arrays, save_arrays, seal_of
 from scholartok_assets.corpus.histogram import Bar, histogram
-from scholartok_assets.corpus.index import TRAIN, Index, Placed
-from scholartok_assets.corpus.plan import CORPUS_SPLITS
-from scholartok_assets.corpus.scratch import Part, Scratch
+from scholartok_assets.corpus.index import Index, Placed, place_parts
+from scholartok_assets.corpus.parts import Part
+from scholartok_assets.corpus.plan import CORPUS_SPLITS, TRAIN, Plan
+from scholartok_assets.corpus.scratch import Scratch, loaded_once
+from scholartok_assets.corpus.tasks import Crew
 from scholartok_assets.corpus.weights import Training
-from scholartok_assets.disk import replacing
+from scholartok_assets.places import Place, remove_tree
 from scholartok_assets.records import Record, digest
-from scholartok_assets.seals import Span, reusable, write_seal
+from scholartok_assets.seals import reusable
 
-# The table's columns. FIRST is the number of the block's first document, and TOKENS + n is vocabulary n's.
-SUBSET, PART, BATCH, SPLIT, EPOCH, FIRST, DOCUMENTS, CONVERSATIONS, LEARNED, BYTES, TOKENS = range(11)
-LAYOUT_VERSION = 2
+# The table's columns. BLOCK and FIRST are the numbers of the block and of its first document, through all parts.
+# TOKENS + n is vocabulary n's.
+SUBSET, PART, BLOCK, SPLIT, EPOCH, FIRST, DOCUMENTS, CONVERSATIONS, LEARNED, BYTES, TOKENS = range(11)
+LAYOUT_VERSION = 3
+DOCUMENTS_AT_ONCE = 1 << 18
 PARTS_AT_ONCE = 32  # of each source
 
 Table = NDArray[np.int64]
@@ -47,22 +54,31 @@ class Layout(NamedTuple):
     times: NDArray[np.uint8]  # how often each document occurs. A block holds those with more than its epoch
     found: Findings
     key: str  # of all that, the plan and the parts' content
+    holders: list[Place]  # the parts' scratch files
+    addresses: Table  # by block: the number of its holder, and its extent
 
 
-def _blocks(index: Index, placed: Placed, times: NDArray[np.uint8]) -> Table:
-    """A part's blocks, once for each epoch in which they have documents."""
-    records, own = index.records(placed), times[placed.documents]
-    splits, counts, *_ = zip(*placed.part.blocks, strict=True)
-    starts = offsets_of(counts)[:-1]
-    plan, ones = index.scratch.plan, np.ones(len(own), np.int64)
-    kinds = ones * plan.conversations[placed.subset], records["learned"] if plan.has_labels else 0 * ones
+def _blocks(index: Index, parts: Sequence[Placed], first_block: int, times: NDArray[np.uint8]) -> Table:
+    """The blocks of parts that follow one another, once for each epoch in which they have documents."""
+    plan, documents = index.scratch.plan, slice(parts[0].first, parts[-1].end)
+    records, own = index.records(documents), times[documents]
+    listed = [(placed.subset, placed.part.number, *block) for placed in parts for block in placed.part.blocks]
+    subsets, numbers, splits, counts = np.array(listed, np.int64).T
+    starts, ones = offsets_of(counts)[:-1], np.ones(len(own), np.int64)
+    kinds = plan.conversations[subsets].repeat(counts), records["learned"] if plan.has_labels else 0 * ones
     amounts = np.column_stack([ones, *kinds, records["bytes"], records["tokens"]])
     rows = np.zeros((own.max(), len(starts), DOCUMENTS + amounts.shape[1]), np.int64)
     for epoch, blocks in enumerate(rows):
-        places = placed.subset, placed.number, np.arange(len(starts)), splits, epoch, starts + placed.documents.start
+        places = subsets, numbers, first_block + np.arange(len(starts)), splits, epoch, starts + documents.start
         blocks[:, :DOCUMENTS] = np.column_stack(np.broadcast_arrays(*places))
         blocks[:, DOCUMENTS:] = np.add.reduceat(amounts * (own > epoch)[:, None], starts)
     return rows[rows[:, :, DOCUMENTS] > 0]
+
+
+def by_source(plan: Plan, table: Table) -> dict[str, Table]:
+    numbered = {source: number for number, source in enumerate(plan.sources)}
+    owners = np.array([numbered[input_file.source] for input_file in plan.subsets])[table[:, SUBSET]]
+    return {source: table[owners == number] for source, number in numbered.items()}
 
 
 def _spread(blocks: Table, generator: np.random.Generator) -> NDArray[np.float64]:
@@ -81,28 +97,33 @@ def _spread(blocks: Table, generator: np.random.Generator) -> NDArray[np.float64
 
 
 def _ordered(index: Index, times: NDArray[np.uint8], generator: np.random.Generator) -> Table:
-    plan, by_source = index.scratch.plan, []
-    for parts in index.by_source.values():
-        nothing = np.empty((0, TOKENS + len(plan.vocabularies)), np.int64)
-        blocks = np.concatenate([nothing, *(_blocks(index, placed, times) for placed in parts)])
-        by_source.append(blocks[np.lexsort((blocks[:, EPOCH], (blocks[:, SPLIT] != TRAIN) & bool(plan.budgets)))])
-    table = np.concatenate(by_source)
+    plan, firsts = index.scratch.plan, offsets_of([len(placed.part.blocks) for placed in index.parts])
+    runs = itertools.pairwise(
+        groups(np.array([placed.end - placed.first for placed in index.parts]), DOCUMENTS_AT_ONCE)
+    )
+    nothing = np.empty((0, TOKENS + len(plan.vocabularies)), np.int64)
+    table = np.concatenate([nothing, *(_blocks(index, index.parts[n:end], firsts[n], times) for n, end in runs)])
+    sources = [
+        own[np.lexsort((own[:, EPOCH], (own[:, SPLIT] != TRAIN) & bool(plan.budgets)))]
+        for own in by_source(plan, table).values()
+    ]
+    table = np.concatenate(sources)
     places = (
-        np.arange(len(table)) if plan.seed is None else np.concatenate([_spread(own, generator) for own in by_source])
+        np.arange(len(table)) if plan.seed is None else np.concatenate([_spread(own, generator) for own in sources])
     )
     return table[np.lexsort((places, table[:, SPLIT]))]
 
 
 def _made_from(scratch: Scratch, parts: Mapping[int, list[Part]]) -> str:
-    contents = [[part.digest for part in parts[index]] for index in sorted(parts)]
-    return digest(LAYOUT_VERSION, scratch.plan.settings_key, scratch.plan.inputs_key, contents)
+    checks = [[check for part in parts[index] for _, _, check in part.extents] for index in sorted(parts)]
+    return digest(LAYOUT_VERSION, scratch.plan_key, checks)
 
 
-def lay_out(scratch: Scratch, parts: Mapping[int, list[Part]], workers: int) -> Layout | None:
-    """None if cleaning has left a source short that has more to give. That much more is then due."""
-    plan, index, generator = scratch.plan, Index(scratch, parts), np.random.default_rng(scratch.plan.seed or 0)
-    times = np.ones(index.count, np.uint8)
-    drops, examples = clean(index, times, workers)
+def _lay_out(index: Index, crew: Crew, made_from: str) -> bool:
+    scratch, plan, prefix = index.scratch, index.scratch.plan, f"cleaning/{made_from[:20]}"
+    times, generator = np.ones(index.count, np.uint8), np.random.default_rng(plan.seed or 0)
+    searches = find_copies(index, crew, prefix)
+    drops, examples = clean(index, times, searches, crew, prefix)
     training = {source: Training(index, source, times) for source in plan.sources}
     one_pass = {source: training[source].tokens for source in index.exhausted}
     more = {
@@ -112,36 +133,57 @@ def lay_out(scratch: Scratch, parts: Mapping[int, list[Part]], workers: int) -> 
     }
     if more:
         scratch.demand(more)
-        return None
+        return False
     for source, own in training.items() if plan.budgets else ():
         if source in plan.max_epochs and 0 < own.tokens < plan.budgets[source]:
             own.repeat(min(plan.budgets[source], int(own.tokens * plan.max_epochs[source])), generator)
         else:
             own.trim(plan.budgets[source], generator)
-    copies = count_copies(index, times)
     found = Findings(
-        made_from=_made_from(scratch, parts),
+        made_from=made_from,
         drops=drops,
         examples=examples,
-        copies=copies,
+        copies=count_copies(scratch, searches, times),
         one_pass=one_pass,
         lengths=histogram(index, times),
     )
-    with replacing(scratch.layout) as partial, partial.open("wb") as file:
-        np.save(file, table := _ordered(index, times, generator))
-        np.save(file, times)
-    return Layout(
-        table,
-        times,
-        found,
-        write_seal(scratch.layout.with_suffix(".json"), found, [Span(scratch.layout)], durable=True),
+    save_arrays(scratch.layout, found, [_ordered(index, times, generator), times], durable=True)
+    return True
+
+
+def lay_out(scratch: Scratch, crew: Crew, parts: Mapping[int, list[Part]]) -> bool:
+    """False if cleaning has left a source short that has more to give. That much more is then due."""
+    with closing(Index(scratch, parts)) as index:
+        is_done = _lay_out(index, crew, _made_from(scratch, parts))
+    remove_tree(scratch.root / "cleaning")
+    scratch.loaded.clear()
+    return is_done
+
+
+def is_laid_out(scratch: Scratch, parts: Mapping[int, list[Part]]) -> bool:
+    """Whether the layout of these very parts has been made."""
+    seal = reusable(seal_of(scratch.layout))
+    return bool(seal and seal.record.get("about", {}).get("made_from") == _made_from(scratch, parts))
+
+
+def _addresses_file(scratch: Scratch) -> Place:
+    return scratch.root / "addresses.bin"
+
+
+def save_addresses(scratch: Scratch, parts: Mapping[int, list[Part]]) -> None:
+    """They are kept apart from the layout, which still holds if a part is lost and made again in another file."""
+    holders = dict[str, int]()
+    rows = (
+        (holders.setdefault(placed.part.holder, len(holders)), *extent)
+        for placed in place_parts(parts)
+        for extent in placed.part.extents[:-1]
     )
+    addresses = np.fromiter(rows, (np.int64, 4))
+    save_arrays(_addresses_file(scratch), list(holders), [addresses])
 
 
-def read_layout(scratch: Scratch, parts: Mapping[int, list[Part]]) -> Layout | None:
-    """The layout of these very parts, if it has been made."""
-    seal = reusable(scratch.layout.with_suffix(".json"))
-    if not (seal and isinstance(seal.record, dict) and seal.record["made_from"] == _made_from(scratch, parts)):
-        return None
-    with scratch.layout.open("rb") as file:
-        return Layout(np.load(file), np.load(file), Findings.model_validate(seal.record), seal.digest)
+@loaded_once
+def load_layout(scratch: Scratch) -> Layout:
+    found, (table, times), key = load_arrays(scratch.layout)
+    holders, (addresses,), _ = load_arrays(_addresses_file(scratch))
+    return Layout(table, times, Findings.model_validate(found), key, list(map(scratch.holder, holders)), addresses)

@@ -1,7 +1,6 @@
 """A corpus's `manifest.json`, which is the same however it was made, and its statistics, which tell of resumes."""
 
 from collections.abc import Mapping
-from pathlib import Path
 
 import numpy as np
 from pydantic import ValidationError
@@ -11,15 +10,18 @@ from scholartok_assets.corpus.copies import CopyCounts
 from scholartok_assets.corpus.histogram import Bar
 from scholartok_assets.corpus.layout import BYTES, CONVERSATIONS, DOCUMENTS, LEARNED, SUBSET, TOKENS
 from scholartok_assets.corpus.packing import PackingCounts
+from scholartok_assets.corpus.parts import Part
 from scholartok_assets.corpus.plan import Vocabulary
-from scholartok_assets.corpus.scratch import Part, Scratch
+from scholartok_assets.corpus.scratch import Scratch
 from scholartok_assets.corpus.shares import Share, Tally, drops_by_file, tallies
-from scholartok_assets.disk import write_json
+from scholartok_assets.disk import as_json
 from scholartok_assets.errors import InputError
+from scholartok_assets.places import Place, write_bytes
 from scholartok_assets.recipe.schema import TEMPLATE_FILE, Output, added_later
 from scholartok_assets.records import Versioned
 from scholartok_assets.release.checksums import checksums, read_manifest
 from scholartok_assets.sampling.quotas import quotas
+from scholartok_assets.seals import DamagedError
 
 STATISTICS = "overall_tokenization_stats.json"
 
@@ -54,7 +56,7 @@ class CorpusManifest(Versioned):
         return round(100 * learned / tokens, 4) if learned else None
 
 
-def read_corpus(out: Path) -> CorpusManifest:
+def read_corpus(out: Place) -> CorpusManifest:
     manifest = read_manifest(out)
     if "settings_key" not in manifest:
         raise InputError(f"{out} holds something other than a corpus. Choose a new or empty folder.")
@@ -81,11 +83,14 @@ def describe(
     shards = (shard for own in assembly.shards.values() for shard in own)
     first = (shard for shard in shards if (shard.output, shard.vocabulary) == (output, plan.vocabularies[0]))
     rows = quotas(sum(len(shard.rows) for shard in first), tokens) if output.pack else documents
-    data = (name for name in assembly.checksums if not name.endswith((".json", ".md", ".pkl")))
-    sizes = quotas(sum((scratch.out / name).stat().st_size for name in data), tokens)
-    beside = ["tokenizer_config.json", *[TEMPLATE_FILE] * plan.has_labels]
-    copies = checksums(scratch.out, [f"{v.folder}/{name}" for v in plan.vocabularies for name in beside])
-    copies |= {f"{v.folder}/tokenizer.json": v.sha256 for v in plan.vocabularies}
+    data = (own.size for name, own in assembly.files.items() if not name.endswith((".json", ".md", ".pkl")))
+    sizes, names = (
+        quotas(sum(data), tokens),
+        ["tokenizer.json", "tokenizer_config.json", *[TEMPLATE_FILE] * plan.has_labels],
+    )
+    copies = checksums(scratch.out, [f"{v.folder}/{name}" for v in plan.vocabularies for name in names])
+    for v in (v for v in plan.vocabularies if copies[f"{v.folder}/tokenizer.json"] != v.sha256):
+        raise DamagedError(scratch.out / v.folder / "tokenizer.json")
     return CorpusManifest(
         settings_key=plan.settings_key,
         inputs_key=plan.inputs_key,
@@ -114,11 +119,13 @@ def describe(
         leftover_tokens=assembly.leftover_tokens,
         packing=assembly.packing,
         lengths=assembly.layout.found.lengths,
-        files=dict(sorted((assembly.checksums | copies).items())),
+        files=dict(sorted(({name: own.sha256 for name, own in assembly.files.items()} | copies).items())),
     )
 
 
-def write_statistics(out: Path, manifest: CorpusManifest, before: Mapping[str, tuple[int, bool]] | None = None) -> None:
+def write_statistics(
+    out: Place, manifest: CorpusManifest, before: Mapping[str, tuple[int, bool]] | None = None
+) -> None:
     """`before` has, by input file, the documents done when this run began, and whether that was all. None means all."""
     before = before or {name: (tally.num_samples, True) for name, tally in manifest.subsets.items()}
     subsets = {
@@ -138,4 +145,4 @@ def write_statistics(out: Path, manifest: CorpusManifest, before: Mapping[str, t
         "lengths": manifest.lengths,
         "subset_stats": subsets,
     }
-    write_json(out / STATISTICS, statistics)
+    write_bytes(out / STATISTICS, as_json(statistics))

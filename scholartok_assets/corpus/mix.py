@@ -9,7 +9,10 @@ from pathlib import Path
 
 from scholartok_assets.corpus.plan import InputFile, Plan, Vocabulary, input_files
 from scholartok_assets.errors import InputError
+from scholartok_assets.places import Place, is_within
+from scholartok_assets.recipe.addresses import is_url, output_place
 from scholartok_assets.recipe.schema import HELD_OUT, Corpus, Source
+from scholartok_assets.remote.path import RemotePath
 from scholartok_assets.sampling.quotas import quotas
 from scholartok_assets.sources.documents import Document, read_documents
 from scholartok_assets.sources.pin import Pin
@@ -28,13 +31,12 @@ def require_text(benchmarks: Sequence[InputFile]) -> None:
         raise InputError(f"decontaminate: {empty[0]} has no text, so nothing would be protected. Check its fields.")
 
 
-def require_apart(
-    folders: Mapping[str, str | Path | None], sources: Iterable[Source], locate: Callable[[str], Path]
-) -> None:
+def require_apart(folders: Mapping[str, str | None], sources: Iterable[Source], locate: Callable[[str], Path]) -> None:
     """`folders` are those that a corpus writes to, by what names them."""
-    inputs = [locate(source.path).resolve() for source in sources if source.path and not source.files]
+    paths = (source.path for source in sources if source.path and not source.files)
+    inputs = [RemotePath(path.rstrip("/")) if is_url(path) else locate(path).resolve() for path in paths]
     for name, written in folders.items():
-        if written and any(map((folder := locate(str(written)).resolve()).is_relative_to, inputs)):
+        if (folder := written and output_place(written, locate)) and any(is_within(folder, own) for own in inputs):
             raise InputError(
                 f"{folder} is inside an input, so its shards would be read as text. Choose {name} elsewhere."
             )
@@ -48,7 +50,7 @@ def plan_mix(
     weights: Mapping[str, Fraction],
     pins: Mapping[str, Pin],
     vocabularies: list[Vocabulary],
-    keep_parts: Path | None,
+    keep_parts: Place | None,
 ) -> Plan:
     """`weights` are by source. `pins` has those sources and the benchmarks."""
     subsets = input_files({name: pins[name] for name in weights})

@@ -1,114 +1,164 @@
 """The full shuffle: each document goes to a pile by lot, and each pile is permuted when it is read.
 
-That is a uniform permutation of the whole split (Rao, 1961; Sandelius, 1962). A pile is one window, and documents are
-dealt a buffer at a time, so memory does not grow with the corpus.
+That is a uniform permutation of the whole split (Rao, 1961; Sandelius, 1962). A pile is one window. Dealers each take a
+run of the stream, and sort it among the gatherers, which each sort what they get into their own run of piles. Both work
+a buffer at a time, so memory does not grow with the corpus.
 """
 
 import itertools
-import logging
-import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
-from scholartok_assets.arrays import list_buffers, numbers, values_of
+from scholartok_assets.arrays import by_key, list_buffers, numbers, values_of
+from scholartok_assets.corpus.extents import Extent, Located, holding, seal_of
+from scholartok_assets.corpus.index import read_blocks
 from scholartok_assets.corpus.layout import CONVERSATIONS, DOCUMENTS, TOKENS, Table
-from scholartok_assets.corpus.scratch import IDS
-from scholartok_assets.corpus.streams import FILE, Stream, files_of
-from scholartok_assets.disk import sync
+from scholartok_assets.corpus.scratch import IDS, Scratch, loaded_once
+from scholartok_assets.corpus.streams import FILE, Stream, files_of, streams_in_blocks
+from scholartok_assets.corpus.tasks import Crew, Sent, Task, complete, records, sent_by, task_ranges, unfinished
+from scholartok_assets.places import Place, remove_tree
 from scholartok_assets.records import digest
-from scholartok_assets.seals import Span, reusable, write_seal
+from scholartok_assets.seals import write_seal
 
-log = logging.getLogger("scholartok")
-BUFFER_BYTES = 64 << 20
+BUFFER_BYTES = 32 << 20
+_PILE = pa.field("pile", pa.int32())  # a document's last column on its way to its gatherer
+_DEALT = "dealt"
+
+
+def _buffers(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    held, size = list[pa.RecordBatch](), 0
+    for batch in itertools.chain(batches, [None]):
+        if batch is not None:
+            held.append(batch)
+            size += batch.nbytes
+        if held and (batch is None or size >= BUFFER_BYTES):
+            whole, held, size = pa.concat_batches(held), [], 0
+            yield whole
+
+
+def _pile_count(stream: Stream) -> int:
+    return int(stream.blocks[:, TOKENS].sum()) // stream.window_tokens + 1
+
+
+class Deal(Task):
+    stream: str
+    windows: tuple[int, int]
+    gatherers: list[int]  # the first pile of each
+
+    def run(self, scratch: Scratch) -> None:
+        stream, sent = streams_in_blocks(scratch)[self.stream], list[tuple[int, Extent]]()
+        generator = np.random.default_rng(int(digest(scratch.plan.seed, stream.source, stream.split), 16))
+        piles, earlier = _pile_count(stream), int(stream.starts(DOCUMENTS)[self.windows[0]])
+        for drawn in range(0, earlier, 1 << 20):  # the lots of the documents before its own
+            generator.integers(piles, size=min(1 << 20, earlier - drawn))
+        with holding(self.result(scratch), durable=True) as holder:
+            for whole in _buffers(stream.batches(range(*self.windows))):
+                lots = generator.integers(piles, size=len(whole))
+                marked = whole.append_column(_PILE, numbers(lots.astype(np.int32)))
+                for gatherer, own in by_key(np.searchsorted(self.gatherers, lots, "right") - 1):
+                    sent.append((gatherer, holder.add(marked.take(numbers(own)).serialize())))
+        write_seal(seal_of(holder.path), sent, holder.sealed, durable=True)  # the parts are about to be deleted
+
+
+class Gather(Task):
+    piles: tuple[int, int]
+    received: list[Sent] = []
+
+    def run(self, scratch: Scratch) -> None:
+        (first, last), schema = self.piles, scratch.schema.append(FILE)
+        counts = np.zeros((last - first, TOKENS + len(scratch.plan.vocabularies)), np.int64)
+        extents: list[list[Extent]] = [[] for _ in counts]
+        dealt = read_blocks(((scratch.root / name, extent) for name, extent in self.received), schema.append(_PILE))
+        with holding(self.result(scratch), durable=True) as holder:
+            for marked in _buffers(dealt):
+                lots, whole = values_of(marked.column(-1)) - first, marked.remove_column(len(schema))
+                counts[:, DOCUMENTS] += np.bincount(lots, minlength=len(counts))
+                kinds = scratch.plan.conversations[values_of(whole.column(-1))]
+                counts[:, CONVERSATIONS] += np.bincount(lots[kinds], minlength=len(counts))
+                for column, ids in enumerate(whole.columns[IDS:-1], TOKENS):
+                    np.add.at(counts[:, column], lots, np.diff(list_buffers(ids)[1]))
+                for pile, own in by_key(lots):
+                    extents[pile].append(holder.add(whole.take(numbers(own)).serialize()))
+        piles = [(row, own) for row, own in zip(counts.tolist(), extents, strict=True) if own]
+        write_seal(seal_of(holder.path), piles, holder.sealed, durable=True)
 
 
 @dataclass(frozen=True)
 class Piled(Stream):
     """Its windows are the piles that got a document."""
 
-    piles: Table  # a row for each, with the layout's columns, and its number in the first
+    piles: Table  # a row for each, with the layout's columns
+    pieces: list[list[Located]]  # of each
 
     @cached_property
     def counts(self) -> Table:
         return self.piles
 
-    def files(self, windows: range) -> set[Path]:
-        return {_pile(self, number) for number in self.piles[windows.start : windows.stop, 0]}
+    def files(self, windows: range) -> set[Place]:
+        return {self.pieces[window][0][0] for window in windows}
 
-    def batches(self, window: int) -> Iterator[pa.RecordBatch]:
-        schema = self.scratch.schema.append(FILE)
-        with pa.OSFile(str(_pile(self, self.piles[window, 0]))) as file:
-            yield from (pa.ipc.read_record_batch(message, schema) for message in pa.ipc.MessageReader.open_stream(file))
-
-
-def _folder(stream: Stream) -> Path:
-    return stream.scratch.root / f"piles-{stream.key}"
+    def batches(self, windows: range) -> Iterator[pa.RecordBatch]:
+        piles = self.pieces[windows.start : windows.stop]
+        pieces = read_blocks(itertools.chain.from_iterable(piles), self.scratch.schema.append(FILE))
+        return (pa.concat_batches(list(itertools.islice(pieces, len(own)))) for own in piles)
 
 
-def _pile(stream: Stream, number: int) -> Path:
-    return _folder(stream) / f"{number}.arrow"
+def _gatherers(stream: Stream) -> list[Gather]:
+    each = stream.window_tokens
+    return [
+        Gather(name=f"piles/{stream.key}-{own.start}", tokens=each * len(own), piles=(own.start, own.stop))
+        for own in task_ranges(stream.scratch.plan, [each] * _pile_count(stream))
+    ]
 
 
-def _buffers(stream: Stream) -> Iterator[list[pa.RecordBatch]]:
-    held, size = list[pa.RecordBatch](), 0
-    for batch in itertools.chain.from_iterable(map(stream.batches, range(len(stream.counts)))):
-        held.append(batch)
-        if (size := size + batch.nbytes) >= BUFFER_BYTES:
-            yield held
-            held, size = [], 0
-    yield from filter(None, [held])
+def _dealers(stream: Stream) -> list[Deal]:
+    sizes, gatherers = stream.counts[:, TOKENS], [own.piles[0] for own in _gatherers(stream)]
+    return [
+        Deal(
+            name=f"{_DEALT}/{stream.key}-{own.start}",
+            tokens=sizes[own].sum(),
+            stream=stream.key,
+            windows=(own.start, own.stop),
+            gatherers=gatherers,
+        )
+        for own in task_ranges(stream.scratch.plan, sizes)
+    ]
 
 
-def _deal(stream: Stream) -> None:
-    shutil.rmtree(folder := _folder(stream), ignore_errors=True)
-    folder.mkdir()
-    generator = np.random.default_rng(int(digest(stream.scratch.plan.seed, stream.source, stream.split), 16))
-    piles = np.zeros(
-        (int(stream.blocks[:, TOKENS].sum()) // stream.window_tokens + 1, stream.blocks.shape[1]), np.int64
-    )
-    piles[:, 0] = np.arange(len(piles))
-    for held in _buffers(stream):
-        whole = pa.concat_batches(held)
-        held.clear()
-        lots = generator.integers(len(piles), size=len(whole))
-        piles[:, DOCUMENTS] += np.bincount(lots, minlength=len(piles))
-        kinds = stream.scratch.plan.conversations[values_of(whole.column(-1))]
-        piles[:, CONVERSATIONS] += np.bincount(lots[kinds], minlength=len(piles))
-        for column, ids in enumerate(whole.columns[IDS:-1], TOKENS):
-            np.add.at(piles[:, column], lots, np.diff(list_buffers(ids)[1]))
-        order = np.argsort(lots, kind="stable")
-        drawn, firsts = np.unique(lots[order], return_index=True)
-        for number, own in zip(drawn, np.split(order, firsts[1:]), strict=True):
-            with _pile(stream, number).open("ab") as file:
-                file.write(whole.take(numbers(own)).serialize())
-    piles = piles[piles[:, DOCUMENTS] > 0]
-    for path in (_pile(stream, number) for number in piles[:, 0]):
-        write_seal(path.with_suffix(".json"), None, [Span(path)])
-        sync(path, path.with_suffix(".json"))  # the parts are about to be deleted
-    write_seal(folder / "piles.json", piles.tolist(), durable=True)
+def shuffle(scratch: Scratch, crew: Crew, require_sound: Callable[[Iterable[Place]], None]) -> None:
+    """Make the piles that are lacking. Then the parts have served."""
+    in_blocks = streams_in_blocks(scratch)
+    dealers = {key: _dealers(own) for key, own in in_blocks.items() if unfinished(scratch, _gatherers(own))}
+    due = unfinished(scratch, [task for own in dealers.values() for task in own])
+    require_sound(path for task in due for path in in_blocks[task.stream].files(range(*task.windows)))
+    complete(scratch, crew, "Dealing documents", due)
+    require_sound(task.result(scratch) for own in dealers.values() for task in own)
+    scratch.free(files_of(in_blocks.values()) if dealers else ())
+    gatherers = list[Gather]()
+    for key, own in dealers.items():
+        sent = sent_by(scratch, own)
+        gatherers += (one.model_copy(update={"received": sent[n]}) for n, one in enumerate(_gatherers(in_blocks[key])))
+    complete(scratch, crew, "Gathering documents", gatherers)
+    remove_tree(scratch.root / _DEALT)
 
 
-def dealt(stream: Stream) -> Piled | None:
-    seal = reusable(_folder(stream) / "piles.json")
-    parts = stream.scratch, stream.layout, stream.source, stream.split, stream.blocks, stream.first_uid
-    return Piled(*parts, np.array(seal.record, np.int64)) if seal else None
+def _piled(stream: Stream) -> Piled:
+    scratch, gatherers = stream.scratch, _gatherers(stream)
+    piles: Sequence[tuple[list[int], list[Located]]] = [
+        (counts, [(path, extent) for extent in extents])
+        for path, own in zip((task.result(scratch) for task in gatherers), records(scratch, gatherers), strict=True)
+        for counts, extents in own
+    ]
+    parts = scratch, stream.layout, stream.source, stream.split, stream.blocks, stream.first_uid
+    return Piled(*parts, np.array([counts for counts, _ in piles], np.int64), [pieces for _, pieces in piles])
 
 
-def deal(streams: Sequence[Stream]) -> None:
-    """Then their parts have served."""
-    log.info("Shuffling")
-    for stream in streams:
-        _deal(stream)
-    for path in files_of(streams):
-        streams[0].scratch.free(path)
-
-
-def give_up(lost: Iterable[Path]) -> None:
-    """A split that has lost a pile is dealt again, to the same piles."""
-    for path in lost:
-        path.with_name("piles.json").unlink(missing_ok=True)
+@loaded_once
+def final_streams(scratch: Scratch) -> dict[str, Stream]:
+    """By their keys, as the shards have them."""
+    in_blocks = streams_in_blocks(scratch)
+    return {key: _piled(own) for key, own in in_blocks.items()} if scratch.plan.full_shuffle else in_blocks

@@ -21,6 +21,7 @@ from scholartok_assets.sources.repeats import each_once
 from scholartok_assets.text import slugs
 
 CORPUS_SPLITS = ("train", "validation", "test")
+TRAIN = CORPUS_SPLITS.index("train")
 
 
 class InputFile(Record):
@@ -91,7 +92,7 @@ class Plan(Versioned):
     quotes_dropped: bool = added_later(True)  # whether the report of what was dropped may quote it
     # Whether parts end at the same places under any budget. The first mixes' do not, and keep their bytes.
     reusable_parts: bool = added_later(False)
-    keep_parts: str | None = None  # a folder
+    keep_parts: str | None = None  # a folder or a URL
 
     def split_of(self, parent: str) -> str:
         return corpus_split(parent, self.validation_percent, self.test_percent) if self.by_parent else "train"

@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable, Mapping
 from datetime import timedelta
 
+from scholartok_assets.corpus.budget import Due
+from scholartok_assets.corpus.parts import Part, Shelf
 from scholartok_assets.corpus.scratch import Scratch
 from scholartok_assets.text import size
 
@@ -14,10 +16,11 @@ in_tokens = "{:,.0f} tokens".format
 
 
 class Meter:
-    def __init__(self, verb: str, total: int, unit: Callable[[float], str]) -> None:
+    def __init__(self, verb: str, total: int, unit: Callable[[float], str], *, quiet_if_brief: bool = False) -> None:
         self.verb, self.total, self.unit = verb, total, unit
         self.done = self.fresh = self.tokens = 0
-        self.started, self.next_line = time.monotonic(), 0.0
+        self.started, self.next_line = time.monotonic(), float(SECONDS * quiet_if_brief)
+        self.tells_end = not quiet_if_brief
 
     def add(self, amount: int, tokens: int, *, fresh: bool = True) -> None:
         """Work that an earlier run did counts as done, but not towards the speed."""
@@ -26,7 +29,8 @@ class Meter:
             return
         self.fresh, self.tokens = self.fresh + amount, self.tokens + tokens
         elapsed = time.monotonic() - self.started
-        if self.fresh > 0 and (elapsed >= self.next_line or self.done == self.total):
+        if self.fresh > 0 and (elapsed >= self.next_line or (self.tells_end and self.done == self.total)):
+            self.tells_end = True
             self.next_line = elapsed + max(SECONDS, min(elapsed / 20, 60))
             left = timedelta(seconds=round(elapsed * (self.total - self.done) / self.fresh))
             speed = self.tokens / elapsed / 1e6
@@ -43,27 +47,35 @@ class Meter:
 class EncodingWatch:
     """Follows the workers by the parts that they leave: in bytes read, or under a budget in training tokens."""
 
-    def __init__(self, scratch: Scratch, limits: Mapping[int, float]) -> None:
-        self.scratch, plan = scratch, scratch.plan
-        self.goals = {index: int(limits[index] if plan.budgets else plan.subsets[index].file.size) for index in limits}
-        self.meter = Meter("Encoding", sum(self.goals.values()), in_tokens if plan.budgets else size)
-        self.seen = dict.fromkeys(limits, (0, 0, 0))  # parts, way to the goal, tokens
-        self.slow: set[str] = set()
-        for index in limits:
-            self.look(index, fresh=False)
+    def __init__(self, scratch: Scratch, due: Mapping[int, Due]) -> None:
+        self._shelf, plan = Shelf(scratch), scratch.plan
+        self._goals = {index: int(due[index].limit if plan.budgets else plan.subsets[index].file.size) for index in due}
+        self._meter = Meter("Encoding", sum(self._goals.values()), in_tokens if plan.budgets else size)
+        self._seen, self._slow, self._next_look = {index: own.after for index, own in due.items()}, set[str](), 0.0
+        self._meter.add(sum(self._way(index, part) for index, part in self._seen.items()), 0, fresh=False)
 
-    def look(self, index: int, *, fresh: bool = True) -> None:
-        plan, (count, before, tokens) = self.scratch.plan, self.seen[index]
-        if not (parts := self.scratch.parts(plan.subsets[index], count)):
-            return
-        part, goal = parts[-1], self.goals[index]
-        done = goal if part.last else min(part.training_tokens if plan.budgets else part.input_bytes, goal)
-        self.seen[index] = count + len(parts), done, part.tokens
-        self.meter.add(done - before, part.tokens - tokens, fresh=fresh)
-        for vocabulary, fast in zip(plan.vocabularies, part.fast, strict=True):
-            if not fast and vocabulary.name not in self.slow:
-                self.slow.add(vocabulary.name)
-                log.info(
-                    "%s is encoded by tokenizers, which is slower: fastokens was not shown to give the same ids for it",
-                    vocabulary.name,
-                )
+    def _way(self, index: int, part: Part) -> int:
+        amount = part.training_tokens if self._shelf.scratch.plan.budgets else part.input_bytes
+        return self._goals[index] if part.last else min(amount, self._goals[index])
+
+    def glance(self) -> None:
+        """Look, unless that would take over a fiftieth of the time."""
+        if (began := time.monotonic()) >= self._next_look:
+            self.look()
+            self._next_look = began + 50 * (time.monotonic() - began)
+
+    def look(self) -> None:
+        parts = self._shelf.all()
+        new = {index: own[-1] for index, old in self._seen.items() if len(own := parts[index]) > old.number + 1}
+        if new:
+            way = sum(self._way(index, part) - self._way(index, self._seen[index]) for index, part in new.items())
+            self._meter.add(way, sum(part.tokens - self._seen[index].tokens for index, part in new.items()))
+        self._seen |= new
+        vocabularies = self._shelf.scratch.plan.vocabularies
+        slow = {vocabularies[number].name for part in new.values() for number, fast in enumerate(part.fast) if not fast}
+        for name in sorted(slow - self._slow):
+            log.info(
+                "%s is encoded by tokenizers, which is slower: fastokens was not shown to give the same ids for it",
+                name,
+            )
+        self._slow |= slow

@@ -2,9 +2,9 @@
 
 import functools
 import itertools
+import json
 import struct
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,10 +12,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from scholartok_assets.arrays import offsets_of
-from scholartok_assets.corpus.encode import groups
-from scholartok_assets.disk import read_json
+from scholartok_assets.arrays import groups, offsets_of
 from scholartok_assets.encoding import Tokens
+from scholartok_assets.places import Place, files_under, read_range, status_of
 from scholartok_assets.recipe.schema import OutputFormat
 
 TOKENS_AT_ONCE = 4 << 20
@@ -51,61 +50,66 @@ def _tables(batches: Iterable[pa.RecordBatch]) -> Iterator[Rows]:
         yield Rows(*_lists(batch["input_ids"]), uids, labels, lengths)
 
 
-def _parquet(path: Path, _: str) -> Iterator[Rows]:
-    with pq.ParquetFile(path) as file:
+def _parquet(path: Place, _: str) -> Iterator[Rows]:
+    with path.open("rb") as opened, pq.ParquetFile(opened) as file:
         for group in range(file.num_row_groups):
             yield from _tables(file.read_row_group(group, use_threads=False).to_batches())
 
 
 @functools.lru_cache(1)
-def _listed(index: Path, _changed: int) -> dict[str, Any]:
+def _listed(index: Place, _version: str) -> dict[str, Any]:
     """The entries of a folder's index, by the names of its shards."""
-    content = read_json(index)
+    content = json.loads(index.read_bytes())
     entries = {own["filename"]: own for own in content.get("_data_files", ())}
     entries |= {own["raw_data"]["basename"]: own for own in content.get("shards", ())}
-    names = (path.name for path in index.parent.iterdir() if path.suffix in (".arrow", ".mds"))
+    names = (name for name in files_under(index.parent) if name.endswith((".arrow", ".mds")) and "/" not in name)
     present = sorted(name for name in names if not name.startswith((".", "cache-")))
     require(list(entries) == present, f"{index.name} lists other shards")
     return entries
 
 
-def _entry(shard: Path, index: Path) -> Any:
-    return _listed(index, index.stat().st_ctime_ns)[shard.name]
+def _entry(shard: Place, index: Place) -> Any:
+    return _listed(index, status_of(index).version)[shard.name]
 
 
-def _arrow(path: Path, _: str) -> Iterator[Rows]:
+def _arrow(path: Place, _: str) -> Iterator[Rows]:
     _entry(path, path.with_name("state.json"))
-    with pa.OSFile(str(path)) as file:
+    with path.open("rb") as file:
         yield from _tables(pa.ipc.open_stream(file))
 
 
-def _count(path: Path, dtype: str, header: int = 0) -> int:
-    count, rest = divmod(path.stat().st_size - header, np.dtype(dtype).itemsize)
+def _count(path: Place, dtype: str, header: int = 0) -> int:
+    count, rest = divmod(status_of(path).size - header, np.dtype(dtype).itemsize)
     require(count >= 0 and not rest, "it ends in the middle of a token")
     return count
 
 
-def _stream(path: Path, dtype: str, header: int = 0) -> Iterator[Rows]:
+def _values(path: Place, dtype: str, first: int, end: int, header: int = 0) -> NDArray[Any]:
+    width = np.dtype(dtype).itemsize
+    return np.frombuffer(read_range(path, header + first * width, header + end * width), dtype)
+
+
+def _stream(path: Place, dtype: str, header: int = 0) -> Iterator[Rows]:
     for start in range(0, _count(path, dtype, header), TOKENS_AT_ONCE):
-        yield Rows(np.fromfile(path, dtype, TOKENS_AT_ONCE, offset=header + start * np.dtype(dtype).itemsize), None)
+        yield Rows(_values(path, dtype, start, start + TOKENS_AT_ONCE, header), None)
 
 
-def _llmc(path: Path, dtype: str) -> Iterator[Rows]:
-    header = np.fromfile(path, "<i4", 3).tolist()
+def _llmc(path: Place, dtype: str) -> Iterator[Rows]:
+    header = _values(path, "<i4", 0, 3).tolist()
     require(header == [20240520, 1, _count(path, dtype, 1024)], "its header does not give its number of tokens")
     return _stream(path, dtype, 1024)
 
 
-def _indexed(path: Path, dtype: str, offsets: NDArray[np.int64]) -> Iterator[Rows]:
+def _indexed(path: Place, dtype: str, offsets: NDArray[np.int64]) -> Iterator[Rows]:
     require((np.diff(offsets) > 0).all(), "the offsets in its index do not rise")
     require(offsets[-1] == _count(path, dtype), "its index ends elsewhere than its tokens do")
     bounds = groups(np.diff(offsets), TOKENS_AT_ONCE)
     for first, last in itertools.pairwise(bounds):
         own = offsets[first : last + 1]
-        yield Rows(np.fromfile(path, dtype, own[-1] - own[0], offset=own[0] * np.dtype(dtype).itemsize), own - own[0])
+        yield Rows(_values(path, dtype, int(own[0]), int(own[-1])), own - own[0])
 
 
-def _megatron(path: Path, _: str) -> Iterator[Rows]:
+def _megatron(path: Place, _: str) -> Iterator[Rows]:
     index = path.with_suffix(".idx").read_bytes()
     magic, version, code, count, bounds = struct.unpack_from("<9sQBQQ", index)
     require((magic, version) == (b"MMIDIDX\0\0", 1) and code in (4, 8), "its index has another header")
@@ -117,11 +121,11 @@ def _megatron(path: Path, _: str) -> Iterator[Rows]:
     return _indexed(path, dtype, offsets)
 
 
-def _nanotron(path: Path, dtype: str) -> Iterator[Rows]:
-    tokenizer, count, _ = Path(f"{path}.metadata").read_text().split("\n")
+def _nanotron(path: Place, dtype: str) -> Iterator[Rows]:
+    tokenizer, count, _ = path.with_suffix(".ds.metadata").read_bytes().decode().split("\n")
     stated = int(tokenizer.rpartition("|")[2]), int(count)
     require(stated == (np.dtype(dtype).itemsize, _count(path, dtype)), "its metadata gives another width or count")
-    return _indexed(path, dtype, np.insert(np.frombuffer(Path(f"{path}.index").read_bytes(), "<i8"), 0, 0))
+    return _indexed(path, dtype, np.insert(np.frombuffer(path.with_suffix(".ds.index").read_bytes(), "<i8"), 0, 0))
 
 
 def _mds_array(cell: memoryview, dtype: str) -> NDArray[Any]:
@@ -147,9 +151,9 @@ def _mds_row(sample: bytes, entry: dict[str, Any], dtype: str) -> list[NDArray[A
     ]
 
 
-def _mds(path: Path, dtype: str) -> Iterator[Rows]:
-    entry, size = _entry(path, path.with_name("index.json")), path.stat().st_size
-    count, *starts = np.fromfile(path, "<u4", entry["samples"] + 2).tolist()
+def _mds(path: Place, dtype: str) -> Iterator[Rows]:
+    entry, size = _entry(path, path.with_name("index.json")), status_of(path).size
+    count, *starts = _values(path, "<u4", 0, entry["samples"] + 2).tolist()
     require((count, starts[-1], size) == (entry["samples"], size, entry["raw_data"]["bytes"]), "index.json differs")
     require(((sizes := np.diff(starts)) > 0).all(), "its offsets do not rise")
     bounds = groups(sizes, TOKENS_AT_ONCE)
@@ -163,7 +167,7 @@ def _mds(path: Path, dtype: str) -> Iterator[Rows]:
 
 class Reader(NamedTuple):
     suffix: str  # of the files that hold tokens
-    read: Callable[[Path, str], Iterator[Rows]]  # given the vocabulary's integer type
+    read: Callable[[Place, str], Iterator[Rows]]  # given the vocabulary's integer type
 
 
 READERS: dict[OutputFormat, Reader] = {

@@ -1,23 +1,27 @@
 """Which earlier work a run may build on."""
 
 import logging
-import shutil
-from collections.abc import Iterator, Set
+import os
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
+from scholartok_assets.corpus.extents import seal_of
 from scholartok_assets.corpus.manifest import CorpusManifest, read_corpus
+from scholartok_assets.corpus.parts import Shelf
 from scholartok_assets.corpus.plan import InputFile, Plan
 from scholartok_assets.corpus.scratch import Scratch
 from scholartok_assets.errors import InputError
+from scholartok_assets.machine import cores
+from scholartok_assets.places import Place, files_under, is_within, remove_tree, write_bytes
 from scholartok_assets.seals import DamagedError, reusable
 from scholartok_assets.text import some_of
 
 log = logging.getLogger("scholartok")
 
 
-def refuse_mixing(out: Path, old: Plan | CorpusManifest, new: Plan, *, inputs_too: bool) -> None:
+def refuse_mixing(out: Place, old: Plan | CorpusManifest, new: Plan, *, inputs_too: bool) -> None:
     if old.settings_key != new.settings_key:
         differs = "another tokenizer or other settings"
     elif inputs_too and old.inputs_key != new.inputs_key:
@@ -37,16 +41,16 @@ def take_over(earlier: Scratch, plan: Plan) -> None:
     if not earlier.sound_plan():
         if not (unsealed := earlier.unsealed_plan()):
             DamagedError(earlier.plan_file).warn()
-        elif any(earlier.root.glob("parts-*/0.json")):
+        elif any(name.endswith("/0.json") for name in files_under(earlier.root)):
             refuse_mixing(earlier.out, unsealed, plan, inputs_too=False)
             log.info("%s was begun by an earlier scholartok, whose parts have no digests: starting over", earlier.out)
         return
     done = [
-        (input_file, own[-1]) for input_file, own in zip(earlier.plan.subsets, earlier.all_parts(), strict=True) if own
+        (input_file, own[-1]) for input_file, own in zip(earlier.plan.subsets, Shelf(earlier).all(), strict=True) if own
     ]
     if not (earlier.distrust.exists() or earlier.layout.exists() or any(part.documents for _, part in done)):
         if not being_mended:
-            shutil.rmtree(earlier.out / "tokenizers", ignore_errors=True)
+            remove_tree(earlier.out / "tokenizers")
         return
     # A bad file may be mended or removed, but a mistyped input must not cost the files that are finished.
     places = {input_file.place for input_file in plan.subsets}
@@ -54,15 +58,44 @@ def take_over(earlier: Scratch, plan: Plan) -> None:
     refuse_mixing(earlier.out, earlier.plan, plan, inputs_too=earlier.layout.exists() or abandons)
 
 
-def give_up_damaged(parts: Set[Path], workers: int) -> set[Path]:
-    """The parts that do not match their seals, or are gone. They lose their seals, and so are due again."""
-    if gone := {path for path in parts if not path.exists()}:
-        log.info("Parts that are needed and no longer there are encoded again: %s", some_of(map(str, gone)))
-    for path in gone:
-        path.with_suffix(".json").unlink(missing_ok=True)
-    with ThreadPoolExecutor(workers) as pool:
-        seals = pool.map(reusable, (path.with_suffix(".json") for path in parts))
-        return {path for path, seal in zip(parts, seals, strict=True) if not seal}
+class LostError(Exception):
+    """Something that is needed has become due, so the work goes back to its first stage."""
+
+
+class Inspection:
+    """Takes the seals off scratch files that are gone or damaged, which makes their work due again.
+
+    Any reader would notice, but only one file at a time. So an earlier run's files are checked before they are used.
+    """
+
+    def __init__(self, scratch: Scratch) -> None:
+        self._scratch, self._given_up = scratch, set[Place]()
+        self._unchecked = {path for path in self._present() if isinstance(path, Path)}
+
+    def _present(self) -> set[Place]:
+        return {root / name for root in {self._scratch.root, self._scratch.parts_root} for name in files_under(root)}
+
+    def require_sound(self, paths: Iterable[Place]) -> None:
+        if not (wanted := set(paths)):
+            return
+        if gone := wanted - self._present():
+            log.info("Scratch files that are needed and no longer there are made again: %s", some_of(map(str, gone)))
+        for path in gone:
+            seal_of(path).unlink(missing_ok=True)
+        old = self._unchecked & (wanted - gone)
+        self._unchecked -= old
+        with ThreadPoolExecutor(cores()) as pool:
+            if not all(list(pool.map(reusable, map(seal_of, old)))) or gone:
+                raise LostError
+
+    def give_up(self, damage: DamagedError) -> None:
+        """Raises it again if making the file once more has not helped."""
+        if (path := damage.path) in self._given_up or path == self._scratch.plan_file:
+            raise damage
+        self._given_up.add(path)
+        damage.warn()
+        if is_within(path, self._scratch.root) or is_within(path, self._scratch.parts_root):
+            seal_of(path).unlink(missing_ok=True)
 
 
 def _unchanged(old: Plan, new: Plan) -> Iterator[InputFile]:
@@ -80,17 +113,17 @@ def inherit(scratch: Scratch, relative: Scratch) -> None:
     if relative == scratch or not relative.sound_plan() or relative.plan.settings_key != scratch.plan.settings_key:
         return
     if relative.distrust.exists() and not scratch.layout.exists():
-        scratch.distrust.touch()
-    if relative.distrust.exists() != scratch.distrust.exists():
+        write_bytes(scratch.distrust, b"")
+    ours, theirs = Shelf(scratch), Shelf(relative)
+    if ours.is_fast != theirs.is_fast:
         return
-    wanted = (input_file for input_file in _unchanged(relative.plan, scratch.plan) if not scratch.parts(input_file))
-    offered = [(input_file, count) for input_file in wanted if (count := len(relative.parts(input_file)))]
-    for input_file, count in offered:
-        ours, theirs = scratch.parts_folder(input_file), relative.parts_folder(input_file)
-        ours.mkdir(exist_ok=True)
-        with suppress(OSError):  # no hard links here, or the rest is written out and gone: it is encoded again
-            for number in range(count):
-                for name in (f"{number}.arrow", f"{number}.index", f"{number}.json"):
-                    (ours / name).hardlink_to(theirs / name)
-    if offered:
+    folders = set(map(ours.folder, _unchanged(relative.plan, scratch.plan)))
+    offered = [name for name in files_under(theirs.root) if name.partition("/")[0] in folders and "/." not in name]
+    linked = False
+    for name in sorted(offered):  # a seal follows its file
+        with suppress(OSError):  # it is here already, or there are no hard links here, and it is encoded again
+            (ours.root / name).parent.mkdir(exist_ok=True)
+            os.link(str(theirs.root / name), str(ours.root / name))
+            linked = True
+    if linked:
         log.info("Going on from the unfinished %s, which you can delete", relative.out)

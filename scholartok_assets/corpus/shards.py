@@ -3,7 +3,6 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,10 +11,11 @@ from numpy.typing import NDArray
 from scholartok_assets.arrays import offsets_of
 from scholartok_assets.chat.labels import ids_of, labels_of
 from scholartok_assets.corpus.layout import CONVERSATIONS, DOCUMENTS, TOKENS
-from scholartok_assets.corpus.packing import Packing
+from scholartok_assets.corpus.packing import Fit, Packing, packing_of
 from scholartok_assets.corpus.plan import Vocabulary, delimiters
 from scholartok_assets.corpus.streams import WINDOW_TOKENS, Stream, Window
 from scholartok_assets.encoding import Tokens
+from scholartok_assets.places import Place
 from scholartok_assets.recipe.schema import Output
 
 PROVENANCE = ("source", "document")
@@ -40,8 +40,11 @@ class Shard:
     windows: range
     rows: range  # of the stream: documents, or packed rows
     tokens: range  # of the stream, with its delimiters
-    packing: Packing | None = None
     sequences: int = 0  # in its rows, if they are packed by best fit
+
+    @property
+    def packing(self) -> Packing | None:
+        return best_fit_of(self.stream, self.output, self.vocabulary)
 
     @property
     def dtype(self) -> str:
@@ -63,13 +66,13 @@ class Shard:
         return f"{self.number:05d}-of-{self.count:05d}"
 
     @property
-    def files(self) -> set[Path]:
+    def files(self) -> set[Place]:
         return self.stream.files(self.windows)
 
     def _documents(self, windows: range) -> Iterator[Window]:
         before, after = delimiters(self.output, self.vocabulary)
         number = self.stream.scratch.plan.vocabularies.index(self.vocabulary)
-        for window in (self.stream.read(own, number, with_origins=self.output.provenance) for own in windows):
+        for window in self.stream.read(windows, number, with_origins=self.output.provenance):
             (ids, offsets), is_plain = window.tokens, window.is_plain
             for mark, places in ((before, slice(None, -1)), (after, slice(1, None))):
                 if mark is not None and is_plain.any():
@@ -139,6 +142,12 @@ def _in_rows(documents: list[tuple[int, tuple[str, str]]], starts: range) -> dic
     ends = [end for end, _ in documents]
     spans = (slice(bisect_right(ends, start), bisect_left(ends, start + starts.step) + 1) for start in starts)
     return _by_column([[origin for _, origin in documents[span]] for span in spans])
+
+
+def best_fit_of(stream: Stream, output: Output, vocabulary: Vocabulary) -> Packing | None:
+    if output.packing != "best_fit":
+        return None
+    return packing_of(stream.scratch, Fit.of(stream.key, stream.scratch.plan.vocabularies.index(vocabulary), output))
 
 
 def token_starts(stream: Stream, output: Output, vocabulary: Vocabulary) -> NDArray[np.int64]:

@@ -3,10 +3,20 @@
 import math
 from collections.abc import Mapping
 
-from scholartok_assets.corpus.layout import BYTES, CONVERSATIONS, DOCUMENTS, LEARNED, SPLIT, TOKENS, Layout, Table
+from scholartok_assets.corpus.layout import (
+    BYTES,
+    CONVERSATIONS,
+    DOCUMENTS,
+    LEARNED,
+    SPLIT,
+    TOKENS,
+    Layout,
+    Table,
+    by_source,
+)
+from scholartok_assets.corpus.parts import Part, total_drops
 from scholartok_assets.corpus.plan import CORPUS_SPLITS
-from scholartok_assets.corpus.scratch import Part, Scratch, total_drops
-from scholartok_assets.corpus.streams import by_source
+from scholartok_assets.corpus.scratch import Scratch
 from scholartok_assets.recipe.schema import MOST_EPOCHS, added_later
 from scholartok_assets.records import Record
 from scholartok_assets.text import named_counts
@@ -59,7 +69,7 @@ def drops_by_file(parts: Mapping[int, list[Part]], layout: Layout) -> dict[int, 
 
 def shares(scratch: Scratch, parts: Mapping[int, list[Part]], layout: Layout) -> dict[str, Share]:
     plan, drops = scratch.plan, drops_by_file(parts, layout)
-    splits = {source: tallies(table) for source, table in by_source(scratch, layout.table).items()}
+    splits = {source: tallies(table) for source, table in by_source(plan, layout.table).items()}
     training = {source: own["train"].num_tokens if "train" in own else 0 for source, own in splits.items()}
     return {
         source: Share(

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,14 +11,14 @@ from scholartok_assets.chat.labels import ids_of
 from scholartok_assets.corpus.batches import BatchReader
 from scholartok_assets.corpus.dropped import is_cleaning
 from scholartok_assets.corpus.manifest import CorpusManifest
+from scholartok_assets.corpus.parts import total_drops
 from scholartok_assets.corpus.plan import InputFile, Vocabulary
-from scholartok_assets.corpus.scratch import total_drops
-from scholartok_assets.corpus.templates import DocumentEncoder
+from scholartok_assets.corpus.templates import DocumentEncoder, copied_tokenizer
 from scholartok_assets.errors import InputError
+from scholartok_assets.places import Place
 from scholartok_assets.recipe.known import ReadOptions
 from scholartok_assets.sources.documents import Document
 from scholartok_assets.sources.drops import BY_A_TEMPLATE, Drop
-from scholartok_assets.sources.tokenizer_files import TokenizerFile
 
 LONGEST_DECODED = 1 << 22  # tokens: `tokenizers` takes 100 bytes of memory for each
 
@@ -27,7 +26,7 @@ LONGEST_DECODED = 1 << 22  # tokens: `tokenizers` takes 100 bytes of memory for 
 class Drawn(NamedTuple):
     lot: float
     ids: NDArray[np.int32]  # signed, where there are labels
-    path: Path
+    path: Place
 
 
 class Draw:
@@ -38,7 +37,7 @@ class Draw:
         self.vocabulary, self.room, self.kept = vocabulary, room, list[Drawn]()
         self._size, self._generator = size, np.random.default_rng(seed)
 
-    def offer(self, ids: NDArray[Any], starts: NDArray[Any], ends: NDArray[Any], path: Path) -> None:
+    def offer(self, ids: NDArray[Any], starts: NDArray[Any], ends: NDArray[Any], path: Place) -> None:
         lots, highest = self._generator.random(len(starts)), self.kept[-1].lot if len(self.kept) == self._size else 1
         winners = np.flatnonzero((lots < highest) & (ends - starts <= LONGEST_DECODED))
         winners = winners[np.argsort(lots[winners])[: self._size]]
@@ -49,9 +48,9 @@ class Draw:
 class _Search:
     """The drawn documents of one vocabulary that have not been found yet."""
 
-    def __init__(self, out: Path, vocabulary: Vocabulary, draws: Sequence[Draw]) -> None:
+    def __init__(self, out: Place, vocabulary: Vocabulary, draws: Sequence[Draw]) -> None:
         self._out, self._vocabulary, self._rooms = out, vocabulary, {draw.room for draw in draws if draw.room}
-        self._tokenizer = TokenizerFile(out / vocabulary.folder / "tokenizer.json").tokenizer
+        self._tokenizer = copied_tokenizer(out, vocabulary.folder, vocabulary.sha256).tokenizer
         self.missing = {one.ids.tobytes(): one for draw in draws for one in draw.kept}
         self._by_text: dict[str, list[bytes]] = {}
         for key, one in self.missing.items() if not vocabulary.markers else ():
@@ -82,7 +81,7 @@ def _documents(inputs: Sequence[InputFile], *, parents: bool) -> Iterator[tuple[
 
 
 def compare_with_sources(
-    out: Path, manifest: CorpusManifest, draws: Sequence[Draw], inputs: Sequence[InputFile], *, parents: bool
+    out: Place, manifest: CorpusManifest, draws: Sequence[Draw], inputs: Sequence[InputFile], *, parents: bool
 ) -> int:
     """Gives the number of documents that were compared. Without a budget, the sources' documents are counted too."""
     searches = [_Search(out, own, [draw for draw in draws if draw.vocabulary == own]) for own in manifest.tokenizers]

@@ -1,22 +1,35 @@
 """A split's documents in their final order, which is the same under every vocabulary, read a window at a time."""
 
+import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from scholartok_assets.arrays import numbers, offsets_of, values_of
-from scholartok_assets.corpus.encode import ORDERED_BLOCK_TOKENS, groups
-from scholartok_assets.corpus.index import read_batches, tokens_of
-from scholartok_assets.corpus.layout import BATCH, DOCUMENTS, EPOCH, FIRST, PART, SPLIT, SUBSET, TOKENS, Layout, Table
+from scholartok_assets.arrays import groups, list_buffers, numbers, offsets_of, values_of
+from scholartok_assets.corpus.encode import ORDERED_BLOCK_TOKENS
+from scholartok_assets.corpus.index import read_blocks
+from scholartok_assets.corpus.layout import (
+    BLOCK,
+    DOCUMENTS,
+    EPOCH,
+    FIRST,
+    SPLIT,
+    SUBSET,
+    TOKENS,
+    Layout,
+    Table,
+    by_source,
+    load_layout,
+)
 from scholartok_assets.corpus.plan import CORPUS_SPLITS
-from scholartok_assets.corpus.scratch import Scratch
+from scholartok_assets.corpus.scratch import IDS, Scratch, loaded_once
 from scholartok_assets.encoding import Tokens
+from scholartok_assets.places import Place
 from scholartok_assets.records import digest
 
 WINDOW_TOKENS = 4 << 20
@@ -64,59 +77,65 @@ class Stream:
         """The documents or tokens before each window, then the total."""
         return offsets_of(self.counts[:, column])
 
-    def files(self, windows: range) -> set[Path]:
-        """The sealed files that these windows are read from."""
-        blocks = self.blocks[self._bounds[windows.start] : self._bounds[windows.stop]]
-        return {self.scratch.part_path(*part) for part in set(map(tuple, blocks[:, :BATCH].tolist()))}
+    def _blocks_of(self, windows: range) -> Table:
+        return self.blocks[self._bounds[windows.start] : self._bounds[windows.stop]]
 
-    def batches(self, window: int) -> Iterator[pa.RecordBatch]:
-        for block in self.blocks[self._bounds[window] : self._bounds[window + 1]]:
-            (batch,) = read_batches(self.scratch.part_path(block[SUBSET], block[PART]), [int(block[BATCH])])
-            if block[DOCUMENTS] < len(batch):
-                times = self.layout.times[block[FIRST] : block[FIRST] + len(batch)]
-                batch = batch.take(numbers(np.flatnonzero(times > block[EPOCH])))
-            yield batch.append_column(FILE, numbers(np.full(len(batch), block[SUBSET], np.int32)))
+    def files(self, windows: range) -> set[Place]:
+        """The scratch files that these windows are read from."""
+        holders = self.layout.addresses[self._blocks_of(windows)[:, BLOCK], 0]
+        return {self.layout.holders[number] for number in np.unique(holders)}
 
-    def read(self, window: int, vocabulary: int, *, with_origins: bool) -> Window:
-        plan, batches = self.scratch.plan, list(self.batches(window))
+    def _kept(self, block: list[int], batch: pa.RecordBatch) -> pa.RecordBatch:
+        if block[DOCUMENTS] == len(batch):
+            return batch
+        times = self.layout.times[block[FIRST] : block[FIRST] + len(batch)]
+        return batch.take(numbers(np.flatnonzero(times > block[EPOCH])))
 
-        def column(number: int) -> list[Any]:
-            return [value for batch in batches for value in batch.column(number).to_pylist()]
+    def batches(self, windows: range) -> Iterator[pa.RecordBatch]:
+        """One for each window."""
+        addresses = self.layout.addresses[self._blocks_of(windows)[:, BLOCK]].tolist()
+        wanted = ((self.layout.holders[holder], (offset, size, check)) for holder, offset, size, check in addresses)
+        stored = read_blocks(wanted, self.scratch.schema)
+        for own in (self._blocks_of(range(window, window + 1)) for window in windows):
+            kept = list(map(self._kept, own.tolist(), itertools.islice(stored, len(own))))
+            whole = kept.pop() if len(kept) == 1 else pa.concat_batches(kept)
+            kept.clear()
+            yield whole.append_column(FILE, numbers(own[:, SUBSET].astype(np.int32).repeat(own[:, DOCUMENTS])))
 
-        tokens, names, origins = tokens_of(batches, vocabulary), column(0), []
-        is_plain = ~plan.conversations[np.concatenate([values_of(batch.column(-1)) for batch in batches])]
+    def _window(self, number: int, batch: pa.RecordBatch, vocabulary: int, with_origins: bool) -> Window:
+        plan, tokens = self.scratch.plan, Tokens(*list_buffers(batch.column(IDS + vocabulary)))
+        names, files, origins = batch.column(0).to_pylist(), values_of(batch.column(-1)), []
+        is_plain = ~plan.conversations[files]
         if with_origins:
-            files = map(plan.subsets.__getitem__, column(-1))
-            origins = [
-                (own.source, own.name_of(name, place)) for own, name, place in zip(files, names, column(1), strict=True)
-            ]
+            known = zip(map(plan.subsets.__getitem__, files.tolist()), names, batch.column(1).to_pylist(), strict=True)
+            origins = [(own.source, own.name_of(name, place)) for own, name, place in known]
         if plan.seed is None:
             return Window(tokens, names, origins, is_plain)
-        order, rows = np.random.default_rng([plan.seed, window]).permutation(len(names)), list(tokens.rows())
+        order, rows = np.random.default_rng([plan.seed, number]).permutation(len(names)), list(tokens.rows())
         shuffled = Tokens.stacked([rows[n] for n in order])
         return Window(
             shuffled, [names[n] for n in order], [origins[n] for n in order] if origins else [], is_plain[order]
         )
 
+    def read(self, windows: range, vocabulary: int, *, with_origins: bool) -> Iterator[Window]:
+        return map(self._window, windows, self.batches(windows), *map(itertools.repeat, (vocabulary, with_origins)))
 
-def files_of(streams: Iterable[Stream]) -> set[Path]:
+
+def files_of(streams: Iterable[Stream]) -> set[Place]:
     return {path for stream in streams for path in stream.files(range(len(stream.counts)))}
 
 
-def by_source(scratch: Scratch, table: Table) -> dict[str, Table]:
-    numbered = {source: number for number, source in enumerate(scratch.plan.sources)}
-    owners = np.array([numbered[input_file.source] for input_file in scratch.plan.subsets])[table[:, SUBSET]]
-    return {source: table[owners == number] for source, number in numbered.items()}
-
-
-def streams(scratch: Scratch, layout: Layout) -> list[Stream]:
-    """The splits that have documents: of all sources together, and of each, as the outputs need them."""
-    apart = {output.by_source for output in scratch.plan.outputs.values()}
+@loaded_once
+def streams_in_blocks(scratch: Scratch) -> dict[str, Stream]:
+    """By their keys, the splits that have documents: of all sources together, and of each, as the outputs need them."""
+    layout, apart = load_layout(scratch), {output.by_source for output in scratch.plan.outputs.values()}
     tables: dict[str | None, Table] = {None: layout.table} if False in apart else {}
-    tables.update(by_source(scratch, layout.table).items() if True in apart else ())
-    return [
-        Stream(scratch, layout, source, name, own, int(table[table[:, SPLIT] < split, DOCUMENTS].sum()))
+    tables.update(by_source(scratch.plan, layout.table).items() if True in apart else ())
+    streams = (
+        Stream(scratch, layout, source, name, table[first:end], int(table[:first, DOCUMENTS].sum()))
         for source, table in tables.items()
         for split, name in enumerate(CORPUS_SPLITS)
-        if len(own := table[table[:, SPLIT] == split])
-    ]
+        for first, end in [np.searchsorted(table[:, SPLIT], [split, split + 1])]
+        if first < end
+    )
+    return {stream.key: stream for stream in streams}

@@ -5,9 +5,8 @@ A stretch goes to its worker in a file, and comes back in that file, so memory h
 
 import itertools
 import pickle
-import tempfile
 from collections import Counter, deque
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import closing, suppress
 from pathlib import Path
@@ -15,18 +14,19 @@ from pathlib import Path
 import numpy as np
 
 from scholartok_assets.corpus.batches import BATCH_CHARACTERS, BatchReader, Reach
-from scholartok_assets.corpus.encode import PART_TOKENS
+from scholartok_assets.corpus.budget import Due
 from scholartok_assets.corpus.encoded import BatchEncoder, Encoded, EncodedBatch
+from scholartok_assets.corpus.parts import BYTES_A_TOKEN, part_bytes
 from scholartok_assets.corpus.plan import InputFile, Plan
-from scholartok_assets.corpus.scratch import STRETCHES, Scratch
+from scholartok_assets.corpus.scratch import PASSING, Scratch
 from scholartok_assets.errors import ScholartokError
+from scholartok_assets.places import temporary_folder
 from scholartok_assets.recipe.addresses import is_url
 from scholartok_assets.sources.drops import Drop
 from scholartok_assets.sources.readers import cut_file
 from scholartok_assets.sources.readers.columnar import row_group_sizes
 from scholartok_assets.sources.readers.rows import Bookmark
 
-BYTES_A_TOKEN = 4
 LARGEST_ROW_GROUP = 256 << 20  # it is one stretch, and a kill loses the work on all that are under way
 LONGER_IF_REMOTE = 8  # each stretch costs requests of its own
 
@@ -36,11 +36,10 @@ class StretchError(Exception):
 
 
 def stretch_bytes(plan: Plan, input_file: InputFile) -> int:
-    local = BYTES_A_TOKEN * min(PART_TOKENS, plan.shard_tokens)
-    return local * LONGER_IF_REMOTE if is_url(input_file.file.location) else local
+    return part_bytes(plan) * (LONGER_IF_REMOTE if is_url(input_file.file.location) else 1)
 
 
-def first_bookmark(plan: Plan, input_file: InputFile, share: float) -> Bookmark | None:
+def _first_bookmark(plan: Plan, input_file: InputFile, share: float) -> Bookmark | None:
     """None if the file cannot be cut, or only into row groups that are larger than a worker's `share` of the text."""
     reader = BatchReader(input_file, parents=plan.by_parent, spread_seed=plan.spread_seed)
     with closing(reader), suppress(ScholartokError):
@@ -50,6 +49,16 @@ def first_bookmark(plan: Plan, input_file: InputFile, share: float) -> Bookmark 
                 found = found if max(row_group_sizes(raw), default=0) <= min(share, LARGEST_ROW_GROUP) else None
         return found and Bookmark(found.unit)
     return None
+
+
+def to_be_cut(plan: Plan, due: Mapping[int, Due], workers: int) -> dict[int, Bookmark]:
+    """The files that are well over one worker's share of the work, each with the bookmark of its beginning."""
+    files = plan.subsets
+    work = {index: min(files[index].file.size, BYTES_A_TOKEN * own.limit) for index, own in due.items()}
+    share = 1.25 * sum(work.values()) / workers
+    large = (index for index, own in work.items() if own > share and own > 2 * stretch_bytes(plan, files[index]))
+    starts = {index: _first_bookmark(plan, files[index], BYTES_A_TOKEN * due[index].limit / workers) for index in large}
+    return {index: start for index, start in starts.items() if start}
 
 
 def encode_stretch(scratch: Scratch, index: int, path: Path, fast: bool) -> bool:
@@ -64,46 +73,59 @@ def encode_stretch(scratch: Scratch, index: int, path: Path, fast: bool) -> bool
     return False
 
 
-def _stored_batches(path: Path, start: Bookmark, input_bytes: int) -> Iterator[EncodedBatch]:
-    """With their rows counted from the start of the input file."""
+def _stored_batches(path: Path) -> Iterator[EncodedBatch]:
     with path.open("rb") as file:
         while file.peek(1):
-            encoded, (drops, rows, _, bookmark), fast = pickle.load(file)
-            encoded.documents["row"] += start.rows
-            drops = Counter({(start.rows + row, cause): count for (row, cause), count in drops.items()})
-            yield EncodedBatch(encoded, Reach(drops, start.rows + rows, input_bytes, bookmark.after(start)), fast)
+            yield pickle.load(file)
     path.unlink()
+
+
+def in_sequence(
+    input_file: InputFile, start: Bookmark, stretches: Iterable[tuple[Iterable[EncodedBatch], int]]
+) -> Generator[EncodedBatch]:
+    """Each stretch comes as its batches, and the bytes of the file that are read by its end.
+
+    Gives the batches with their rows counted from the file's beginning, each with a bookmark at or before its start.
+    """
+    bad_rows = start.bad_rows
+    for batches, input_bytes in stretches:
+        origin = start
+        for encoded, (drops, rows, _, bookmark), fast in batches:
+            bad_rows += sum(count for (_, cause), count in drops.items() if cause == Drop.BAD_ROW)
+            if bad_rows > input_file.reading.max_bad_rows:
+                raise StretchError
+            encoded.documents["row"] += origin.rows
+            drops = Counter({(origin.rows + row, cause): count for (row, cause), count in drops.items()})
+            yield EncodedBatch(encoded, Reach(drops, origin.rows + rows, input_bytes, start), fast)
+            start = bookmark.after(origin) if bookmark else start
 
 
 def encoded_stretches(
     scratch: Scratch, index: int, start: Bookmark, submit: Callable[[Path], Future[bool]], ahead: Callable[[], int]
 ) -> Generator[EncodedBatch]:
-    """The workers' batches in order, each with a bookmark at or before its start. `ahead` stretches are under way.
+    """The batches of this machine's workers, in sequence. `ahead` stretches are under way.
 
     Those that are left over at the end lose their files, and so fail at once. To cancel them would make Python 3.11's
     pool hang if it is broken too.
     """
     input_file, waiting = scratch.plan.subsets[index], deque[tuple[Path, int, Future[bool]]]()
     stretches = cut_file(input_file.file, input_file.reading, start, stretch_bytes(scratch.plan, input_file))
-    temporary = tempfile.TemporaryDirectory(prefix=STRETCHES, dir=scratch.root, ignore_cleanup_errors=True)
-    with closing(stretches), temporary as folder:
-        paths, bad_rows = (Path(folder, str(number)) for number in itertools.count()), start.bad_rows
+
+    def results(paths: Iterator[Path]) -> Iterator[tuple[Iterator[EncodedBatch], int]]:
+        while True:
+            for stretch, input_bytes in itertools.islice(stretches, max(ahead() - len(waiting), 0)):
+                (path := next(paths)).write_bytes(pickle.dumps(stretch))
+                waiting.append((path, input_bytes, submit(path)))
+            if not waiting:
+                return
+            path, input_bytes, task = waiting.popleft()
+            if not task.result():
+                raise StretchError
+            yield _stored_batches(path), input_bytes
+
+    with closing(stretches), temporary_folder(scratch.root, PASSING) as folder:
         try:
-            while True:
-                for stretch, input_bytes in itertools.islice(stretches, max(ahead() - len(waiting), 0)):
-                    (path := next(paths)).write_bytes(pickle.dumps(stretch))
-                    waiting.append((path, input_bytes, submit(path)))
-                if not waiting:
-                    return
-                path, input_bytes, task = waiting.popleft()
-                if not task.result():
-                    raise StretchError
-                for batch in _stored_batches(path, start, input_bytes):
-                    bad_rows += sum(count for (_, cause), count in batch.reach.drops.items() if cause == Drop.BAD_ROW)
-                    if bad_rows > input_file.reading.max_bad_rows:
-                        raise StretchError
-                    yield batch._replace(reach=batch.reach._replace(bookmark=start))
-                    start = batch.reach.bookmark or start
+            yield from in_sequence(input_file, start, results(folder / str(number) for number in itertools.count()))
         except ScholartokError:
             raise StretchError from None
 

@@ -3,6 +3,7 @@
 import functools
 import operator
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from string import Formatter
@@ -12,7 +13,9 @@ from scholartok_assets.chat.encoder import MarkerEncoder
 from scholartok_assets.chat.loading import load_turns
 from scholartok_assets.chat.turns import Rendered, Turns
 from scholartok_assets.corpus.plan import Vocabulary
+from scholartok_assets.corpus.scratch import Scratch
 from scholartok_assets.encoding import Encoder, Tokens
+from scholartok_assets.places import Place
 from scholartok_assets.recipe.known import ReadOptions
 from scholartok_assets.seals import DamagedError
 from scholartok_assets.sources.documents import Document
@@ -28,21 +31,29 @@ def corpus_turns(template: str, file: TokenizerFile, roles: Mapping[str, str]) -
     )
 
 
-def _tokenizer(path: Path, sha256: str) -> TokenizerFile:
-    if (file := TokenizerFile(path)).digest != sha256:
-        raise DamagedError(path)
-    return file
+def copied_tokenizer(out: Place, folder: str, sha256: str) -> TokenizerFile:
+    """The corpus's own copy."""
+    path = out / folder / "tokenizer.json"
+    with suppress(FileNotFoundError, UnicodeError):
+        if (file := TokenizerFile(Path(str(path)), completed=path.read_bytes().decode())).digest == sha256:
+            return file
+    raise DamagedError(path)
 
 
 @functools.lru_cache(8)
-def load_encoder(path: Path, sha256: str, fast: bool, markers: tuple[str, ...] = ()) -> Encoder:
-    content = _tokenizer(path, sha256).read()
+def _load_encoder(out: Place, folder: str, sha256: str, fast: bool, markers: tuple[str, ...] = ()) -> Encoder:
+    content = copied_tokenizer(out, folder, sha256).read()
     return MarkerEncoder(content, markers, fast=fast) if markers else Encoder(content, fast=fast)
 
 
+def first_encoder(scratch: Scratch) -> Encoder:
+    first = scratch.plan.vocabularies[0]
+    return _load_encoder(scratch.out, first.folder, first.sha256, False)
+
+
 @functools.lru_cache(8)
-def _load_turns(path: Path, sha256: str, template: str, roles: tuple[tuple[str, str], ...]) -> Turns:
-    return corpus_turns(template, _tokenizer(path, sha256), dict(roles))
+def _load_turns(out: Place, folder: str, sha256: str, template: str, roles: tuple[tuple[str, str], ...]) -> Turns:
+    return corpus_turns(template, copied_tokenizer(out, folder, sha256), dict(roles))
 
 
 def _render(turns: Turns, document: Document) -> Rendered | Drop:
@@ -64,9 +75,9 @@ def _seal(literals: Sequence[tuple[int, str]], document: Document) -> str:
 class DocumentEncoder:
     """For documents that are read in one way. `prepare` gives what `encode` takes, or the reason to drop one."""
 
-    def __init__(self, out: Path, vocabulary: Vocabulary, reading: ReadOptions, *, fast: bool) -> None:
-        file = out / vocabulary.folder / "tokenizer.json", vocabulary.sha256
-        encoder = load_encoder(*file, fast, tuple(vocabulary.markers))
+    def __init__(self, out: Place, vocabulary: Vocabulary, reading: ReadOptions, *, fast: bool) -> None:
+        file = out, vocabulary.folder, vocabulary.sha256
+        encoder = _load_encoder(*file, fast, tuple(vocabulary.markers))
         self.is_fast = encoder.is_fast
         self.prepare: Callable[[Document], Any] = operator.attrgetter("text")
         self.encode: Callable[[Sequence[Any]], Tokens] = encoder.encode

@@ -6,7 +6,7 @@ import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from typing import Any
 
 import numpy as np
@@ -21,11 +21,12 @@ from scholartok_assets.corpus.plan import Vocabulary, delimiters, source_folders
 from scholartok_assets.corpus.readers import READERS, MalformedError, Rows, require
 from scholartok_assets.corpus.shares import Tally
 from scholartok_assets.corpus.spot_check import Draw
+from scholartok_assets.corpus.templates import copied_tokenizer
 from scholartok_assets.encoding import Tokens, reserved_tokens
 from scholartok_assets.errors import InputError, shortage
+from scholartok_assets.places import Place
 from scholartok_assets.recipe.schema import Output
 from scholartok_assets.release.checksums import differences
-from scholartok_assets.sources.tokenizer_files import TokenizerFile
 from scholartok_assets.text import some_of
 
 _SPLIT = re.compile(r"(?:^|/)(train|val|test)(?:idation|_chunk_(\d+))?(?:/|[-_.][^/]*$)")
@@ -35,7 +36,7 @@ _SPLIT = re.compile(r"(?:^|/)(train|val|test)(?:idation|_chunk_(\d+))?(?:/|[-_.]
 class _Dataset:
     """One output under one vocabulary: of all sources, or of one."""
 
-    out: Path
+    out: Place
     manifest: CorpusManifest
     output: Output
     vocabulary: Vocabulary
@@ -59,15 +60,15 @@ class _Dataset:
     def marks(self) -> tuple[int | None, int | None]:
         return delimiters(self.output, self.vocabulary)
 
-    def shards(self, split: str) -> list[Path]:
+    def shards(self, split: str) -> list[str]:
         found = []
         for name in map(PurePosixPath, self.manifest.files):
             if name.suffix == READERS[self.output.format].suffix and name.is_relative_to(self.folder):
                 # A Parquet file's own name gives its split, and its folder is named after the tokenizer.
                 told = _SPLIT.search(name.name if name.suffix == ".parquet" else str(name.relative_to(self.folder)))
                 if split.startswith(told[1] if told else "train"):
-                    found.append((int((told and told[2]) or 0), self.out / name))
-        return [path for _, path in sorted(found)]
+                    found.append((int((told and told[2]) or 0), str(name)))
+        return [name for _, name in sorted(found)]
 
 
 def _require_none(special: NDArray[Any]) -> None:
@@ -83,7 +84,7 @@ class _Split:
         self.cut = False  # whether its documents are told by their delimiters alone
         self._open: list[NDArray[Any]] = []  # of the document that the last rows ended in
 
-    def add(self, rows: Rows, path: Path) -> None:
+    def add(self, rows: Rows, path: Place) -> None:
         size, pack = self.dataset.vocabulary.size, self.dataset.output.pack
         require(
             rows.ids.min(initial=0) >= 0 and rows.ids.max(initial=0) < size, f"it has ids outside 0 to {size - 1:,}"
@@ -109,7 +110,7 @@ class _Split:
         return np.where(is_learned, ids, ~ids)
 
     def _add_documents(
-        self, tokens: Tokens, uids: NDArray[np.int64] | None, special: NDArray[np.intp], path: Path
+        self, tokens: Tokens, uids: NDArray[np.int64] | None, special: NDArray[np.intp], path: Place
     ) -> None:
         (before, after), count = self.dataset.marks, len(tokens.lengths)
         require(uids is None or (uids == self.first_uid + self.documents + np.arange(count)).all(), "its uids skip")
@@ -124,7 +125,7 @@ class _Split:
             skipped = (is_plain & (mark is not None) for mark in (before, after))
             self.draw.offer(tokens.ids, tokens.offsets[:-1] + next(skipped), tokens.offsets[1:] - next(skipped), path)
 
-    def _add_sequences(self, rows: Rows, special: NDArray[np.intp], path: Path) -> None:
+    def _add_sequences(self, rows: Rows, special: NDArray[np.intp], path: Place) -> None:
         room, eos, self.cut = self.dataset.output.pack or 0, self.dataset.vocabulary.eos, True
         if not rows.seq_lengths or rows.offsets is None:
             raise MalformedError("it has no seq_lengths")
@@ -139,7 +140,7 @@ class _Split:
             drawn = is_short & (tokens.lengths > 1)
             self.draw.offer(tokens.ids, tokens.offsets[:-1][drawn], (tokens.offsets[1:] - is_plain)[drawn], path)
 
-    def _add_stream(self, ids: NDArray[Any], special: NDArray[np.intp], path: Path) -> None:
+    def _add_stream(self, ids: NDArray[Any], special: NDArray[np.intp], path: Place) -> None:
         eos, self.cut = self.dataset.vocabulary.eos, True
         _require_none(ids[special][ids[special] != eos])
         self.documents += len(special)
@@ -176,8 +177,8 @@ def _problems(dataset: _Dataset, draw: Draw | None) -> Iterator[str]:
     for name, first_uid in zip(splits, first_uids, strict=False):
         split, place = _Split(dataset, first_uid, draw), ""
         try:
-            for path in dataset.shards(name):
-                place = path.relative_to(dataset.out).as_posix()
+            for place in dataset.shards(name):
+                path = dataset.out / place
                 for rows in READERS[dataset.output.format].read(path, dataset.vocabulary.dtype):
                     split.add(rows, path)
             place = f"the {name} split of {dataset.output.label} ({dataset.vocabulary.name})"
@@ -190,13 +191,16 @@ def _problems(dataset: _Dataset, draw: Draw | None) -> Iterator[str]:
             yield f"{place}: it cannot be read as {dataset.output.format} ({error})"
 
 
-def verify_corpus(out: Path, *, sample: int = 0, seed: int = 0) -> tuple[CorpusManifest, list[Draw]]:
+def verify_corpus(out: Place, *, sample: int = 0, seed: int = 0) -> tuple[CorpusManifest, list[Draw]]:
     """Also draws up to `sample` documents from each output, under each tokenizer."""
     manifest, draws = read_corpus(out), []
     apart = {(folder,): manifest.sources[name].splits for name, folder in source_folders(manifest.sources).items()}
     problems = differences(out, manifest.files, [STATISTICS])
     for vocabulary in () if problems else manifest.tokenizers:
-        file, reserved = TokenizerFile(out / vocabulary.folder / "tokenizer.json"), np.zeros(vocabulary.size, np.bool_)
+        file, reserved = (
+            copied_tokenizer(out, vocabulary.folder, vocabulary.sha256),
+            np.zeros(vocabulary.size, np.bool_),
+        )
         reserved[
             [number for token, number in reserved_tokens(file.tokenizer).items() if token not in vocabulary.markers]
         ] = True

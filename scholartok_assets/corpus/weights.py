@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from scholartok_assets.corpus.index import TRAIN, Index, Placed
+from scholartok_assets.corpus.index import Index, Placed
+from scholartok_assets.corpus.plan import TRAIN
 from scholartok_assets.sampling.quotas import quotas
 
 LOTS = 1 << 16
@@ -26,7 +27,7 @@ class Training:
     def _read(self, placed: Placed) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """The numbers of a part's documents, and their tokens."""
         own = np.flatnonzero((placed.splits == TRAIN) & (self._times[placed.documents] > 0))
-        return own + placed.documents.start, self._index.records(placed)["tokens"][own, 0].astype(np.int64)
+        return own + placed.first, self._index.records(placed.documents)["tokens"][own, 0].astype(np.int64)
 
     def _cut(self, parts: Sequence[Placed], share: int, spare: list[tuple[int, int]]) -> tuple[int, int, int]:
         """Leave out what follows a file's share. Gives what is kept, and the next document with its tokens."""

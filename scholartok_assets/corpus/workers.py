@@ -1,6 +1,7 @@
-"""Encoding input files on this machine's cores.
+"""This machine's cores as a crew.
 
-A process takes a whole file, or stretches of one that would keep the others waiting. Threads use the other cores.
+In encoding, a process takes whole files, or stretches of one that would keep the others waiting. The encoder's threads
+use any other cores. All other tasks spend their time in libraries, and run in threads.
 """
 
 import functools
@@ -8,29 +9,25 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
+from dataclasses import dataclass
 from multiprocessing import connection
 from pathlib import Path
 from typing import TypeVar
 
 import psutil
 
-from scholartok_assets.corpus.encode import encode_file
+from scholartok_assets.corpus.budget import Due
+from scholartok_assets.corpus.encode import encode_lot, in_lots
 from scholartok_assets.corpus.progress import EncodingWatch
 from scholartok_assets.corpus.scratch import Scratch
-from scholartok_assets.corpus.stretches import (
-    BYTES_A_TOKEN,
-    Joined,
-    StretchError,
-    encode_stretch,
-    encoded_stretches,
-    first_bookmark,
-    stretch_bytes,
-)
+from scholartok_assets.corpus.stretches import Joined, StretchError, encode_stretch, encoded_stretches, to_be_cut
+from scholartok_assets.corpus.tasks import AnyTask, Crew
 from scholartok_assets.errors import ScholartokError, combine, explain
+from scholartok_assets.places import Place
 from scholartok_assets.sources.readers.rows import Bookmark
 
 T = TypeVar("T")
@@ -59,18 +56,8 @@ def _start_worker(threads: int, dismissal: connection.Connection) -> None:
     threading.Thread(target=follow_parent, daemon=True).start()
 
 
-def _in_worker(work: Callable[..., T], out: Path, *arguments: object) -> T:
+def _in_worker(work: Callable[..., T], out: Place, *arguments: object) -> T:
     return work(_scratch(out), *arguments)
-
-
-def _to_be_cut(scratch: Scratch, limits: Mapping[int, float], workers: int) -> dict[int, Bookmark]:
-    """The files that are well over one worker's share of the work, each with the bookmark of its beginning."""
-    plan, files = scratch.plan, scratch.plan.subsets
-    work = {index: min(files[index].file.size, BYTES_A_TOKEN * limit) for index, limit in limits.items()}
-    share = 1.25 * sum(work.values()) / workers
-    large = (index for index, own in work.items() if own > max(share, 2 * stretch_bytes(plan, files[index])))
-    starts = {index: first_bookmark(plan, files[index], BYTES_A_TOKEN * limits[index] / workers) for index in large}
-    return {index: start for index, start in starts.items() if start}
 
 
 def _in_daemon(work: Callable[[], T]) -> Future[T]:
@@ -91,8 +78,8 @@ def _in_daemon(work: Callable[[], T]) -> Future[T]:
 class _Processes:
     """A file that is cut has a thread here, which hands out its stretches and writes its parts."""
 
-    def __init__(self, scratch: Scratch, workers: int, count: int, to_be_cut: Mapping[int, Bookmark]) -> None:
-        self._scratch, self._count, self._beginnings, self._under_way = scratch, count, to_be_cut, set(to_be_cut)
+    def __init__(self, scratch: Scratch, workers: int, count: int, beginnings: Mapping[int, Bookmark]) -> None:
+        self._scratch, self._count, self._beginnings, self._under_way = scratch, count, beginnings, set(beginnings)
         context = multiprocessing.get_context("fork" if _can_fork() else "spawn")
         self._dismissal, self._dismiss = context.Pipe(duplex=False)
         self._pool = ProcessPoolExecutor(count, context, _start_worker, (workers // count, self._dismissal))
@@ -110,19 +97,19 @@ class _Processes:
 
         return Joined(encoded_stretches(self._scratch, index, start or self._beginnings[index], submit, ahead))
 
-    def _in_stretches(self, index: int, limit: float) -> None:
+    def _in_stretches(self, index: int, lot: Mapping[int, Due]) -> None:
         try:
-            return encode_file(self._scratch, index, limit, elsewhere=functools.partial(self._joined, index))
+            return encode_lot(self._scratch, lot, elsewhere=functools.partial(self._joined, index))
         except StretchError:
             pass
         finally:
             self._under_way.remove(index)
-        return self._submit(encode_file, index, limit).result()
+        return self._submit(encode_lot, lot).result()
 
-    def submit(self, index: int, limit: float) -> Future[None]:
-        if index in self._beginnings:
-            return _in_daemon(functools.partial(self._in_stretches, index, limit))
-        return self._submit(encode_file, index, limit)
+    def submit(self, lot: Mapping[int, Due]) -> Future[None]:
+        if (index := min(lot)) in self._beginnings:
+            return _in_daemon(functools.partial(self._in_stretches, index, lot))
+        return self._submit(encode_lot, lot)
 
     def interrupt(self) -> None:
         self._dismiss.send(None)
@@ -134,21 +121,21 @@ class _Processes:
 class _OneThread:
     def __init__(self, scratch: Scratch) -> None:
         pool, stop = ThreadPoolExecutor(1), threading.Event()
-        self.submit = functools.partial(pool.submit, functools.partial(encode_file, scratch, stop=stop))
+        self.submit = functools.partial(pool.submit, functools.partial(encode_lot, scratch, stop=stop))
         self.interrupt, self.shutdown = stop.set, functools.partial(pool.shutdown, cancel_futures=True)
 
 
 @contextmanager
 def _pool(
-    scratch: Scratch, limits: Mapping[int, float], workers: int
-) -> Iterator[Callable[[int, float], Future[None]]]:
-    """Gives a way to have a file encoded to a limit. If the block is interrupted, so is the encoding."""
+    scratch: Scratch, due: Mapping[int, Due], lots: int, workers: int
+) -> Iterator[Callable[[Mapping[int, Due]], Future[None]]]:
+    """Gives a way to have a lot encoded. If the block is interrupted, so is the encoding."""
     # Having freed a block this large, glibc keeps one batch's memory for the next, which spares most page faults.
     bytes(30 << 20)
     most = 1 if multiprocessing.current_process().daemon else workers
-    to_be_cut = _to_be_cut(scratch, limits, most)
-    count = most if to_be_cut else min(most, len(limits))
-    pool = _Processes(scratch, workers, count, to_be_cut) if count > 1 else _OneThread(scratch)
+    beginnings = to_be_cut(scratch.plan, due, most)
+    count = most if beginnings else min(most, lots)
+    pool = _Processes(scratch, workers, count, beginnings) if count > 1 else _OneThread(scratch)
     try:
         yield pool.submit
     except BaseException:
@@ -172,15 +159,20 @@ def _raise_together(errors: Iterable[BaseException]) -> None:
         raise combine(failures)
 
 
-def encode_files(scratch: Scratch, limits: Mapping[int, float], workers: int) -> None:
-    """A bad file stops no other; all are named together at the end."""
-    watch = EncodingWatch(scratch, limits)
-    with _pool(scratch, limits, workers) as submit:
-        largest_first = sorted(limits, key=lambda index: -scratch.plan.subsets[index].file.size)
-        tasks = {submit(index, limits[index]): index for index in largest_first}
-        pending = set(tasks)
-        while pending:
-            ended, pending = wait(pending, timeout=1)
-            for task in ended.union(task for task in pending if task.running()):
-                watch.look(tasks[task])
-    _raise_together(filter(None, (task.exception() for task in sorted(tasks, key=tasks.__getitem__))))
+@dataclass
+class Cores(Crew):
+    count: int
+
+    def encode(self, scratch: Scratch, due: Mapping[int, Due]) -> None:
+        watch, lots = EncodingWatch(scratch, due), in_lots(scratch.plan, due)
+        with _pool(scratch, due, len(lots), self.count) as submit:
+            tasks = {min(lot): submit(lot) for lot in lots}
+            while wait(tasks.values(), timeout=1).not_done:
+                watch.glance()
+        watch.look()
+        _raise_together(filter(None, (tasks[first].exception() for first in sorted(tasks))))
+
+    def run(self, scratch: Scratch, tasks: Sequence[AnyTask], done: Callable[[AnyTask], None]) -> None:
+        with ThreadPoolExecutor(1 if any(task.is_heavy for task in tasks) else self.count) as pool:
+            for task, _ in zip(tasks, pool.map(lambda task: task.run(scratch), tasks), strict=True):
+                done(task)

@@ -45,7 +45,7 @@ def _check_result(work: Work, node: Node[Any], check: Check, made: Artifacts) ->
     )
 
 
-def materialize(work: Work, nodes: Sequence[Node[Any]], checks: Checks = (), output: str = "") -> Iterator[Any]:
+def materialize(work: Work, nodes: Sequence[Node[Any]], checks: Checks = ()) -> Iterator[Any]:
     """Make the nodes from the inputs that the graph shows, and report whatever was made, even if the rest failed."""
     names, made, failure = work.names, Artifacts(earlier=work.io.find), None
     try:
@@ -59,7 +59,7 @@ def materialize(work: Work, nodes: Sequence[Node[Any]], checks: Checks = (), out
         if node in nodes:
             with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):
                 version = dg.DataVersion(artifact.content.version)
-                event = dg.Output(artifact, output or names.output(node.key), metadata, version, tags=tags)
+                event = dg.Output(artifact, names.output(node.key), metadata, version, tags=tags)
             yield event
         else:  # a source that was observed on the way
             metadata |= work.io.reference(artifact)

@@ -8,10 +8,10 @@ from pathlib import Path
 import dagster as dg
 
 from scholartok_assets.defs.assets import CORPUS_STAGES, stages
-from scholartok_assets.defs.cluster import BROKER, celery_executor
+from scholartok_assets.defs.broker import BROKER
+from scholartok_assets.defs.cluster import ON_CLUSTER
 from scholartok_assets.defs.current import current_asset, promote_job
 from scholartok_assets.defs.experiment import experiment_asset, experiment_job
-from scholartok_assets.defs.fan_out import FAN_OUT, corpus_in_steps
 from scholartok_assets.defs.landing import describe_job
 from scholartok_assets.defs.names import Names
 from scholartok_assets.defs.resources import resources
@@ -31,11 +31,8 @@ def _definitions(names: Names, home: Home) -> dg.Definitions:
     to_release = [own for word, own in assets.items() if word not in CORPUS_STAGES]
     jobs = [job(names.of("release"), to_release, description=describe_job(names, home, with_corpus=False))]
     if names.recipe.corpus and os.environ.get(BROKER):
-        assets["corpus"] = corpus_in_steps(names)
-        shared[names.of("steps")] = dg.FilesystemIOManager(base_dir=str(home.state(names.recipe.id) / "steps"))
-        on_workers = partial(job, executor_def=celery_executor(), tags={FAN_OUT: "true"})
-        words = "The whole graph on the Celery workers, with a task for each input file of the corpus."
-        jobs.append(on_workers(names.of("cluster"), [*assets.values()], description=words))
+        words = "The whole graph, with the work on the corpus handed to the Celery workers."
+        jobs.append(job(names.of("cluster"), [*assets.values()], description=words, tags={ON_CLUSTER: "true"}))
     if names.recipe.corpus:
         words = describe_job(names, home, with_corpus=True)
         jobs.append(job(names.of("corpus"), [*assets.values()], description=words))

@@ -69,11 +69,10 @@ class ArtifactIO(dg.IOManager):
                 last = event.asset_materialization if event else None
             if not last:
                 raise InputError(f"{key} has never been made. Materialize {key} first, or click Materialize all.")
-            self.keep_to(key, _values(last))
+            self._known[key] = self._referred_to(key, _values(last))
         return self._known[key]
 
-    def keep_to(self, key: str, metadata: dict[str, Any]) -> None:
-        """From now on, the key stands for the artifact that this metadata refers to."""
+    def _referred_to(self, key: str, metadata: dict[str, Any]) -> Artifact[Any]:
         today = self._names.recipe
         if reference := metadata.get(REFERENCE):
             content = Content(self._home.root / reference["folder"], reference["digest"], reference["label"], True)
@@ -87,4 +86,4 @@ class ArtifactIO(dg.IOManager):
             raise InputError(f"{key} was made by an earlier scholartok. Materialize {key} again, or Materialize all.")
         if not content.folder.exists():
             raise InputError(f"The files of {key} are no longer in {self._home.root}. Materialize {key} again.")
-        self._known[key] = Artifact(self._names.nodes[key], content, origin)
+        return Artifact(self._names.nodes[key], content, origin)

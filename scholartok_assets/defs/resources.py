@@ -1,6 +1,5 @@
 """What the steps of one Dagster run share: the home, the run's settings, its artifacts and MLflow."""
 
-import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
@@ -9,10 +8,12 @@ from typing import Any, cast
 
 import dagster as dg
 
+from scholartok_assets.defs.cluster import ON_CLUSTER, Cluster
+from scholartok_assets.defs.failures import reporting
 from scholartok_assets.defs.io import ArtifactIO
 from scholartok_assets.defs.names import Names
 from scholartok_assets.disk import locked
-from scholartok_assets.errors import InputError, explain
+from scholartok_assets.errors import InputError
 from scholartok_assets.graph import Artifacts, Run
 from scholartok_assets.home import Home
 from scholartok_assets.recipe.overrides import with_overrides
@@ -70,6 +71,8 @@ def resources(names: Names, home: Home) -> dict[str, object]:
     def unchecked_run(context: dg.InitResourceContext) -> Iterator[Run]:
         run = _requested(names, home_of(context), context.resource_config)
         with locked(run.home.refresh_lock(run.recipe.id)) if run.purpose == "refresh" else nullcontext():
+            if context.run and context.instance and ON_CLUSTER in context.run.tags:
+                run = replace(run, crew=Cluster(context.instance, context.run.run_id))
             yield replace(run, id=context.run.run_id) if context.run else run
 
     @dg.configured(unchecked_run, _CONFIG, description=f"The settings of one run of {names.recipe.id}.")
@@ -98,8 +101,8 @@ def resources(names: Names, home: Home) -> dict[str, object]:
     return {names.of(word): resource for word, resource in own.items()}
 
 
-def resource_keys(names: Names, *, tracked: bool = True) -> set[str]:
-    return {names.of(word) for word in (("run", "artifacts", "mlflow") if tracked else ("run", "artifacts"))}
+def resource_keys(names: Names) -> set[str]:
+    return set(map(names.of, ("run", "artifacts", "mlflow")))
 
 
 @dataclass(frozen=True)
@@ -126,26 +129,7 @@ class Work:
         return track(self._get("mlflow"), run, made) if is_tracked(made) else None
 
 
-class _Forward(logging.Handler):
-    def __init__(self, target: logging.Logger) -> None:
-        super().__init__()
-        self.target = target
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self.target.log(record.levelno, "%s", record.getMessage())
-
-
 @contextmanager
 def working(context: Context, names: Names) -> Iterator[Work]:
-    """Progress goes to the run's log, and an error that a person can act on is shown as its message alone."""
-    log, forward = logging.getLogger("scholartok"), _Forward(context.log)
-    log.setLevel(logging.INFO)
-    log.addHandler(forward)
-    try:
+    with reporting(context.log):
         yield Work(context, names)
-    except Exception as error:
-        if known := explain(error):
-            raise dg.Failure(str(known), {"exit_status": known.exit_status}, allow_retries=False) from None
-        raise
-    finally:
-        log.removeHandler(forward)

@@ -31,7 +31,7 @@ from scholartok_assets.sampling.sample import Sample
 from scholartok_assets.sources.pin import Pin
 from scholartok_assets.steps.baselines import Baseline
 from scholartok_assets.steps.chat import Template
-from scholartok_assets.steps.corpus import release_used
+from scholartok_assets.steps.corpus import release_used, where
 from scholartok_assets.steps.curves import CurveFit
 from scholartok_assets.steps.leakage import LeakageAudit
 from scholartok_assets.steps.metrics import Measured
@@ -251,7 +251,8 @@ def _(corpus: CorpusManifest, _: str, run: Run) -> Metadata:
 def metadata(artifact: Artifact[Any], run: Run, runs: Runs | None, inputs: Artifacts | None = None) -> Metadata:
     node, shown = artifact.node, _describe(artifact.value, artifact.node.key, run)
     if node.key == "corpus" and inputs:
-        shown |= {"release": release_used(inputs).version, "path": dg.MetadataValue.path(artifact.content.folder)}
+        place = where(node.settings.corpus, artifact.content.folder)
+        shown |= {"release": release_used(inputs).version, "path": dg.MetadataValue.path(str(place))}
     for parent in inputs.values() if inputs and node.source else ():
         shown = {"revision": parent.content.version} | shown
     if runs and (node.tokenizer or node.group in ("release", "corpus")):

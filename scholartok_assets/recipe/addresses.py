@@ -1,8 +1,15 @@
 """Where a source is, as people type it and paste it."""
 
 import re
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
+
+from scholartok_assets.errors import InputError, refuse_url
+from scholartok_assets.places import Place
+from scholartok_assets.remote.path import RemotePath
+from scholartok_assets.remote.stores import BUCKETS
 
 _REPO = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
 _HUB = re.compile(r"hf://(?!buckets/)|(?:https?://)?(?:www\.)?(?:huggingface|hf)\.co/", re.IGNORECASE)
@@ -34,6 +41,31 @@ def require_plain(place: str) -> None:
         )
     if is_url(place) and "::" in place.replace("[::", ""):
         raise ValueError("chained addresses, with `::`, are not read; name the files in their own store")
+
+
+def require_writable(place: str) -> None:
+    require_plain(place)
+    protocol, _, rest = place.partition("://")
+    if not is_url(place) or protocol == "file":
+        return
+    if protocol not in BUCKETS:
+        raise ValueError(
+            f"a corpus cannot lie at {protocol}://; name a folder, or a prefix in a bucket, like s3://BUCKET/PREFIX"
+        )
+    if {"", ".", ".."}.intersection(rest.rstrip("/").split("/")):
+        raise ValueError(f"a part of {place} is empty, or only dots; write it like {protocol}://BUCKET/PREFIX")
+
+
+def output_place(written: str, locate: Callable[[str], Path]) -> Place:
+    """Where a corpus or its parts lie. `locate` finds a local path."""
+    try:
+        require_writable(written)
+    except ValueError as error:
+        raise InputError(f"This address cannot be used: {error}.") from None
+    if is_url(written := written.removeprefix("file://")):
+        return RemotePath(written.rstrip("/"))
+    refuse_url(written, "Write it with two slashes, like s3://BUCKET/PREFIX")
+    return locate(written).expanduser().resolve()
 
 
 def hub_dataset(written: str) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from scholartok_assets.recipe.addresses import is_url
+from scholartok_assets.recipe.addresses import require_writable
 from scholartok_assets.recipe.library import library_conflicts
 from scholartok_assets.recipe.schema import (
     BASE,
@@ -211,8 +211,10 @@ def mix_conflicts(data: dict[str, Any], others: Sequence[dict[str, Any]] = ()) -
     ):
         yield "sources: `max_epochs` repeats a source to reach its share of a budget; give a `token_budget`"
     for key in ("out", "keep_parts"):
-        if is_url(str(data.get(key))):
-            yield f"{key}: this must be a local folder; upload the corpus afterwards"
+        try:
+            require_writable(str(data.get(key)))
+        except ValueError as error:
+            yield f"{key}: {error}"
     outputs = _sound(Corpus, data, "outputs") or ()
     for label in _repeated(output.label for output in outputs):
         yield f"outputs: two would be written to {label}/; give each a `name`"

@@ -1,5 +1,7 @@
 """A folder against its manifest; the same for releases and corpora."""
 
+import itertools
+import json
 import re
 from collections.abc import Collection, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -7,55 +9,56 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from scholartok_assets.disk import file_digest, read_json
 from scholartok_assets.errors import InputError, refuse_url
 from scholartok_assets.machine import cores
+from scholartok_assets.places import Place, each, files_under, sha256_of
 from scholartok_assets.records import FORMAT_VERSION
 from scholartok_assets.sources.tokenizer_files import TokenizerFile
 
 
-def read_manifest(folder: Path) -> dict[str, Any]:
-    refuse_url(folder, "Download the folder, and name that copy")
+def read_manifest(folder: Place) -> dict[str, Any]:
+    if isinstance(folder, Path):
+        refuse_url(folder, "Download the folder, and name that copy")
     path = folder / "manifest.json"
     if not path.is_file():
         raise InputError(
             f"{folder} has no manifest.json. Name a release, like data/releases/ID/current, or a finished corpus."
         )
     try:
-        manifest: dict[str, Any] = read_json(path)
+        manifest: dict[str, Any] = json.loads(path.read_bytes())
         newer, _ = manifest["format_version"] > FORMAT_VERSION, manifest["files"].items()
-    except (InputError, KeyError, TypeError, AttributeError):
+    except (ValueError, RecursionError, KeyError, TypeError, AttributeError):
         raise InputError(f"{path} is damaged, or is not scholartok's. Restore it from a copy.") from None
     if newer:
         raise InputError(f"{path} has format version {manifest['format_version']}. Upgrade scholartok to read it.")
     return manifest
 
 
-def file_names(folder: Path) -> list[str]:
-    names = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
-    return sorted(name.as_posix() for name in names if not any(part.startswith(".") for part in name.parts))
+def file_names(folder: Place) -> list[str]:
+    return sorted(name for name in files_under(folder) if "/." not in f"/{name}")
 
 
-def checksums(folder: Path, names: Collection[str]) -> dict[str, str]:
+def checksums(folder: Place, names: Collection[str]) -> dict[str, str]:
     with ThreadPoolExecutor(cores()) as pool:
-        return dict(zip(names, pool.map(file_digest, (folder / name for name in names)), strict=True))
+        return dict(zip(names, pool.map(sha256_of, (folder / name for name in names)), strict=True))
 
 
-def damaged(folder: Path, expected: Mapping[str, str]) -> dict[str, str]:
+def damaged(folder: Place, expected: Mapping[str, str]) -> dict[str, str]:
     """What is wrong with each file that does not have its expected checksum."""
-    found = checksums(folder, [name for name in expected if (folder / name).is_file()])
+    present = each(folder, lambda name: (folder / name).is_file(), expected)
+    found = checksums(folder, list(itertools.compress(expected, present)))
     return {
         name: "has changed" if name in found else "is missing" for name in expected if found.get(name) != expected[name]
     }
 
 
-def strangers(folder: Path, expected: Iterable[str]) -> list[str]:
+def strangers(folder: Place, expected: Iterable[str]) -> list[str]:
     """`datasets` leaves caches in a saved dataset whenever it maps one, and never loads them as its rows."""
     found = set(file_names(folder)) - {"manifest.json", *expected}
     return sorted(name for name in found if not re.fullmatch(r"(.*/)?cache-\w+\.arrow", name))
 
 
-def differences(folder: Path, expected: Mapping[str, str], unlisted: Collection[str] = ()) -> list[str]:
+def differences(folder: Place, expected: Mapping[str, str], unlisted: Collection[str] = ()) -> list[str]:
     return [
         *(f"{name} {problem}" for name, problem in damaged(folder, expected).items()),
         *(f"{name} is not in the manifest" for name in strangers(folder, [*expected, *unlisted])),

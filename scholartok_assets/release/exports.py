@@ -9,7 +9,7 @@ from pathlib import Path
 from tokenizers import Tokenizer
 
 from scholartok_assets.alphabet import token_bytes
-from scholartok_assets.disk import replacing, write_json
+from scholartok_assets.disk import as_json, write_json
 from scholartok_assets.encoding import LOOSE
 from scholartok_assets.recipe.schema import PATTERN_NAMES, TEMPLATE_FILE, Recipe
 from scholartok_assets.records import FORMAT_VERSION
@@ -52,7 +52,7 @@ def configured_roles(config: Mapping[str, str]) -> dict[str, str | None]:
     return {role: config.get(f"{role}_token") for role in ROLES}
 
 
-def write_config(folder: Path, roles: Mapping[str, str], template: str | None, **more: object) -> None:
+def config_files(roles: Mapping[str, str], template: str | None, **more: object) -> dict[str, bytes]:
     """This class name loads in transformers 4 and 5 alike; `GPT2Tokenizer` would change ids in 5."""
     config = {
         "tokenizer_class": "PreTrainedTokenizerFast",
@@ -61,10 +61,7 @@ def write_config(folder: Path, roles: Mapping[str, str], template: str | None, *
         "split_special_tokens": not template,  # it would split the template's markers too
         "model_input_names": ["input_ids", "attention_mask"],
     }
-    write_json(folder / "tokenizer_config.json", config | more)
-    if template:
-        with replacing(folder / TEMPLATE_FILE) as partial:
-            partial.write_bytes(template.encode())
+    return {"tokenizer_config.json": as_json(config | more)} | ({TEMPLATE_FILE: template.encode()} if template else {})
 
 
 def write_for_transformers(
@@ -72,7 +69,8 @@ def write_for_transformers(
 ) -> None:
     """All that is needed to use a candidate, and to give a model of the base its new ids."""
     shutil.copyfile(candidate.file.path, folder / "tokenizer.json")
-    write_config(folder, candidate.roles, template, model_max_length=context)
+    for name, content in config_files(candidate.roles, template, model_max_length=context).items():
+        (folder / name).write_bytes(content)
     if base:
         spelled = old_ids(base.file.tokenizer, candidate.file.tokenizer, candidate.merges)
         new = {"format_version": FORMAT_VERSION, "base_vocab_size": base.size, "old_ids": spelled}

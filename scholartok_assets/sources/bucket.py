@@ -9,11 +9,11 @@ from typing import Any
 from scholartok_assets.errors import InputError
 from scholartok_assets.recipe.schema import Source
 from scholartok_assets.recipe.syntax import as_text
+from scholartok_assets.remote.stores import asking, connect, version_of
 from scholartok_assets.sources.cards import CARD
 from scholartok_assets.sources.exports import LOG_FOLDERS, NO_SHARD, SHARD_MISSING, STATE, saved_shards
 from scholartok_assets.sources.files import File
 from scholartok_assets.sources.listing import Listing, choose, choose_alone
-from scholartok_assets.sources.stores import asking, connect, version_of
 from scholartok_assets.sources.tree import Entries, as_listing, list_needed
 
 

@@ -8,8 +8,8 @@ from pathlib import PurePosixPath
 
 from scholartok_assets.recipe.addresses import is_url
 from scholartok_assets.recipe.schema import Format
-from scholartok_assets.sources import stores
-from scholartok_assets.sources.remote import RemoteFile
+from scholartok_assets.remote import stores
+from scholartok_assets.remote.file import RemoteFile
 from scholartok_assets.sources.unchanged import UnchangedFile
 
 COMPRESSED = re.compile(r"\.(gz|gzip|zst|zstd|xz|bz2|lz4|lzma)$", re.IGNORECASE)

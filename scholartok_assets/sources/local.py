@@ -18,7 +18,7 @@ from scholartok_assets.sources.exports import NO_SHARD, SHARD_MISSING, STATE, lo
 from scholartok_assets.sources.files import File, format_by_name
 from scholartok_assets.sources.listing import Listing, choose, choose_alone
 from scholartok_assets.sources.unchanged import stamp
-from scholartok_assets.store import Store
+from scholartok_assets.store import Hints
 from scholartok_assets.text import printable, size
 
 log = logging.getLogger("scholartok")
@@ -82,7 +82,7 @@ def _walk(root: Path) -> tuple[Listing, dict[str, Path]]:
     ), paths
 
 
-def _identify(paths: dict[str, Path], store: Store | None, topic: str) -> list[File]:
+def _identify(paths: dict[str, Path], store: Hints | None, topic: str) -> list[File]:
     """Hash each file, unless it is untouched since the store last did. Without a store, nothing is hashed."""
     known = (store.recall("digests", topic) if store else None) or {}
     statuses = {name: path.stat() for name, path in paths.items()}
@@ -100,7 +100,7 @@ def _identify(paths: dict[str, Path], store: Store | None, topic: str) -> list[F
     ]
 
 
-def local_files(source: Source, root: Path, store: Store | None) -> list[File]:
+def local_files(source: Source, root: Path, store: Hints | None) -> list[File]:
     written = source.path or ""
     if root.is_file():
         # In the Hub's cache, a link leads to a file without a suffix, and nothing else tells CSV from text.
@@ -119,7 +119,7 @@ def local_files(source: Source, root: Path, store: Store | None) -> list[File]:
     return _identify({name: paths[name] for name in choose(listing, source)}, store, f"{root} {source.files}")
 
 
-def installed_files(store: Store | None) -> list[File]:
+def installed_files(store: Hints | None) -> list[File]:
     roots = [Path(spec.origin).parent for package in PACKAGES if (spec := find_spec(package)) and spec.origin]
     paths = {path.relative_to(root.parent).as_posix(): path for root in roots for path in root.rglob("*.py")}
     return _identify(dict(sorted(paths.items())), store, "installed")

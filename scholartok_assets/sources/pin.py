@@ -12,7 +12,7 @@ from scholartok_assets.sources.bucket import bucket_files
 from scholartok_assets.sources.files import File, format_by_name
 from scholartok_assets.sources.local import installed_files, local_files
 from scholartok_assets.sources.repeats import each_once
-from scholartok_assets.store import Store
+from scholartok_assets.store import Hints
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Pin:
     reading: ReadOptions
 
 
-def pin(source: Source, store: Store | None, locate: Callable[[str], Path] = Path) -> Pin:
+def pin(source: Source, store: Hints | None, locate: Callable[[str], Path] = Path) -> Pin:
     """`locate` finds a local source's path. Without a store nothing is written, and local files are not hashed."""
     commit = None
     if source.repo:

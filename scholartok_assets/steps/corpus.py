@@ -12,14 +12,16 @@ from scholartok_assets.corpus.folders import folder_for, link_release
 from scholartok_assets.corpus.manifest import CorpusManifest, read_corpus
 from scholartok_assets.corpus.mix import plan_mix
 from scholartok_assets.corpus.plan import Plan
-from scholartok_assets.corpus.run import begin, finish, require_usable
-from scholartok_assets.corpus.scratch import Scratch
+from scholartok_assets.corpus.run import make_corpus, require_usable
 from scholartok_assets.corpus.shares import shortfalls
 from scholartok_assets.corpus.vocabularies import describe_vocabulary
-from scholartok_assets.disk import locked
+from scholartok_assets.corpus.workers import Cores
+from scholartok_assets.disk import write_json
 from scholartok_assets.errors import InputError
 from scholartok_assets.graph import Artifacts, Check, Node, Run, effect
 from scholartok_assets.machine import cores
+from scholartok_assets.places import Place
+from scholartok_assets.recipe.addresses import is_url, output_place
 from scholartok_assets.recipe.known import read_options
 from scholartok_assets.recipe.schema import CURRENT, Corpus, Recipe, mix_sources, mix_weights
 from scholartok_assets.recipe.tokenizer_names import short_name
@@ -105,36 +107,32 @@ def plan_corpus(run: Run, settings: CorpusSettings, inputs: Artifacts) -> tuple[
             describe_vocabulary(name, file, [pins[own].reading for own in settings.weights])
             for name, file in tokenizers.items()
         ],
-        keep_parts=run.recipe.locate(mix.keep_parts) if mix.keep_parts else None,
+        keep_parts=output_place(mix.keep_parts, run.recipe.locate) if mix.keep_parts else None,
     )
     return plan.model_copy(update={"quotes_dropped": settings.quotes_dropped}), tokenizers
 
 
-def begin_corpus(run: Run, settings: CorpusSettings, inputs: Artifacts) -> Path:
-    """Its folder, in which encoding can now begin or go on."""
-    (plan, tokenizers), corpora = plan_corpus(run, settings, inputs), run.home.corpora(run.recipe.id)
-    if warning := of_tokenizers(plan.vocabularies, follow(run.home.releases(run.recipe.id) / CURRENT)):
-        log.warning("Warning: %s", warning)
-    if elsewhere := settings.corpus.out:
-        require_usable(run.recipe.locate(elsewhere))
-    scratch = Scratch(out := run.recipe.locate(elsewhere) if elsewhere else folder_for(plan, corpora))
-    # A cluster's last step comes here again, and must not take its own run's work for an earlier run's.
-    begun = scratch.root / f"begun-by-{run.id}"
-    with locked(scratch.lock):
-        if not begun.exists():
-            begin(out, plan, tokenizers, sorted(path for path in corpora.glob("*") if not path.is_symlink()))
-        if scratch.begun:
-            begun.touch()
-    return out
+def where(mix: Corpus, folder: Path) -> Place:
+    """A corpus, given its artifact's folder. If it is in a bucket, that folder has only a copy of its manifest."""
+    return output_place(mix.out, Path) if mix.out and is_url(mix.out) and not mix.out.startswith("file:") else folder
 
 
 @effect(version=1, load=read_corpus)
 def corpus(run: Run, settings: CorpusSettings, inputs: Artifacts) -> Content:
-    out = begin_corpus(run, settings, inputs)
-    with locked(Scratch(out).lock):
-        reused = Scratch(out).finished
-        manifest = finish(out, cores())
-    if not settings.corpus.out:
+    (plan, tokenizers), corpora = plan_corpus(run, settings, inputs), run.home.corpora(run.recipe.id)
+    if warning := of_tokenizers(plan.vocabularies, follow(run.home.releases(run.recipe.id) / CURRENT)):
+        log.warning("Warning: %s", warning)
+    if elsewhere := settings.corpus.out:
+        require_usable(out := output_place(elsewhere, run.recipe.locate))
+    else:
+        out = folder_for(plan, corpora)
+    relatives = sorted(path for path in corpora.glob("*") if not path.is_symlink())
+    manifest, reused = make_corpus(out, plan, tokenizers, run.crew or Cores(cores()), relatives=relatives, wait=True)
+    if not isinstance(out, Path):
+        out = run.home.state(run.recipe.id) / "in buckets" / f"corpus-{digest(manifest.files)[:12]}"
+        out.mkdir(parents=True, exist_ok=True)
+        write_json(out / "manifest.json", manifest)
+    elif not elsewhere:
         link_release(release_used(inputs).version, out)
     return Content(out, digest(manifest.files), reused=reused)
 

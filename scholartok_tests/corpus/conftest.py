@@ -32,14 +32,14 @@ def tokenize(cli, inputs, release, tmp_path):
             "--tokenizer",
             tokenizer,
             "--out",
-            tmp_path / out,
+            place := out if "://" in str(out) else tmp_path / out,
             "--workers",
             workers,
             "--shard-tokens",
             60_000,
         ]
         printed = cli("tokenize", *arguments, *options, status=status)
-        return printed.err if status else tmp_path / out
+        return printed.err if status else place
 
     return run
 
@@ -56,9 +56,9 @@ def mixed(cli, release, tmp_path):
         (file := tmp_path / "mix.json").write_text(
             json.dumps({"sources": sources, "outputs": {"provenance": True}} | keys)
         )
-        options = ["--tokenizer", release, "--out", tmp_path / out, "--workers", 1]
+        options = ["--tokenizer", release, "--out", place := out if "://" in out else tmp_path / out, "--workers", 1]
         printed = cli("tokenize", "--mix", file, *options, status=status)
-        return SimpleNamespace(out=tmp_path / out, printed=printed.out + printed.err)
+        return SimpleNamespace(out=place, printed=printed.out + printed.err)
 
     return run
 

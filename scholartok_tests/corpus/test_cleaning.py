@@ -157,7 +157,7 @@ def test_a_scarce_source_keeps_the_texts_that_a_plentiful_one_has_too(mixed):
 def test_a_benchmark_without_text_is_refused(mixed, tmp_path):
     (tmp_path / "quiz.jsonl").write_bytes(jsonl([{"text": None}]))
     assert "quiz has no text" in mixed({"a": FIRST}, decontaminate="quiz.jsonl", status=2).printed
-    assert not list(tmp_path.glob("out/**/*.arrow"))
+    assert not list(tmp_path.glob("out/**/*.bin"))
 
 
 EVERYTHING = {
@@ -170,11 +170,11 @@ EVERYTHING = {
 @pytest.mark.parametrize(
     ("module", "name", "calls", "lost"),
     [
-        (layout, "count_copies", 0, "parts-*/0.index"),
-        (piles, "write_seal", 3, "piles-*/0.arrow"),
+        (layout, "count_copies", 0, "parts-*/0.bin"),
+        (piles, "write_seal", 3, "dealt/*.bin"),
         (assemble, "write_seal", 4, None),
-        (assemble, "write_seal", 4, "piles-*/*.arrow"),
-        (assemble, "write_seal", 4, "layout.npy"),
+        (assemble, "write_seal", 4, "piles/*.bin"),
+        (assemble, "write_seal", 4, "layout.bin"),
     ],
 )
 @pytest.mark.slow

@@ -1,6 +1,7 @@
 """After a changed input or a power cut, the next run ends with the clean bytes."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -30,11 +31,11 @@ def killed(tokenize, monkeypatch, tmp_path):
 @pytest.mark.parametrize(
     ("module", "name", "pattern"),
     [
-        (assemble, "parquet", ".unfinished/parts-*/0.arrow"),
+        (assemble, "parquet", ".unfinished/parts-*/0.bin"),
         (encode, "parquet", ".unfinished/parts-*/0.json"),
         (encode, "parquet", ".unfinished/plan.json"),
         (encode, "parquet", ".unfinished/store/.hints/*"),
-        (assemble, "parquet", ".unfinished/layout.npy"),
+        (assemble, "parquet", ".unfinished/layout.bin"),
         (assemble, "parquet", ".unfinished/receipt-*"),
         (assemble, "parquet", "default/*00000-of*"),
         (assemble, "megatron", "*00000-of*.idx"),
@@ -49,7 +50,7 @@ def test_a_damaged_file_is_named_and_made_again(tokenize, killed, caplog, how, m
 
 def test_only_the_damaged_part_is_encoded_again(tokenize, killed, monkeypatch):
     out, honest, written = killed(assemble, 1, "--shard-tokens", 15_000), encode.write_seal, []
-    damage(path := min(out.glob(".unfinished/parts-*/1.arrow")), "zeros")
+    damage(path := min(out.glob(".unfinished/parts-*/1.bin")), "zeros")
     monkeypatch.setattr(encode, "write_seal", lambda seal, *rest: written.append(seal) or honest(seal, *rest))
     tokenize("--shard-tokens", 15_000)
     assert written == [path.with_suffix(".json")]
@@ -92,7 +93,7 @@ def test_nothing_is_deleted_before_what_was_made_of_it_is_on_the_disk(tokenize, 
     fsync, unlink = os.fsync, os.unlink
 
     def unlinking(path, **options):
-        if str(path).endswith((".arrow", "plan.json")) and os.path.exists(path):
+        if re.search(r"parts-\w+/\d+\.bin|plan.json", str(path)) and os.path.exists(path):
             made = [*out.glob(".unfinished/receipt-*"), *out.glob("default/*00000-of*"), *out.glob("*.*")]
             made += out.glob(".unfinished/draft-*") if name == "nanogpt" else [out / "default"]
             checked.append([own for own in made if own.stat().st_ino not in synced and own.name != ".lock"])
@@ -127,14 +128,14 @@ CHANGES = {
 
 
 def before_part(monkeypatch, number, act):
-    honest = encode._write_part
+    honest = encode.take_part
 
-    def write(path, *rest):
-        if path.stem == str(number):
+    def take(source, plan, due, keep):
+        if due.after.number + 1 == number:
             act()
-        return honest(path, *rest)
+        return honest(source, plan, due, keep)
 
-    monkeypatch.setattr(encode, "_write_part", write)
+    monkeypatch.setattr(encode, "take_part", take)
 
 
 @pytest.mark.parametrize("change", CHANGES)
@@ -175,6 +176,6 @@ def test_a_file_that_gives_no_document_is_named(tokenize, inputs, tmp_path, capl
 @pytest.mark.parametrize("option", ["--out", "--tokenizer"])
 def test_an_address_is_never_taken_for_a_local_folder(tokenize, cli, tmp_path, monkeypatch, option):
     monkeypatch.chdir(tmp_path)
-    assert "s3:" in tokenize(option, "s3://bucket/x", status=2)
+    assert "s3:" in tokenize(option, "s3:/bucket/x", status=2)
     assert "gs://" in cli("run", "--home", "gs://bucket/x", status=2).err
     assert not list(tmp_path.glob("*:"))

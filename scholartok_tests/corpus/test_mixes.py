@@ -81,7 +81,7 @@ def test_kept_parts_serve_other_weights_and_change_no_byte(mixed, tmp_path, monk
     mixed({"web": WEB, "rare": RARE}, sources=WEIGHTED, token_budget=60_000, keep_parts="parts")
     other = {"sources": [own | {"weight_percent": 50} for own in WEIGHTED], "token_budget": 41_000, "dedup": "exact"}
     fresh = mixed({}, **other, out="fresh").out
-    monkeypatch.setattr(encode, "_write_part", None)
+    monkeypatch.setattr(encode, "take_part", None)
     assert shards(mixed({}, **other, keep_parts="parts", out="reused").out) == shards(fresh)
 
 
@@ -198,7 +198,7 @@ print(json.dumps([row["source"], row["document"], int(row["len"]) == len(row["in
         ({"decontaminate": [{"name": "a", "path": "q.jsonl"}]}, "the name 'a' is taken"),
         ({"outputs": {"format": "megatron", "provenance": True}}, "`by_source` for all"),
         ({"validation_percent": 20}, "the limit is 10"),
-        ({"keep_parts": "s3://bucket/x"}, "must be a local folder"),
+        ({"keep_parts": "https://127.0.0.1/x"}, "cannot lie at https://"),
         ({"id": "r"}, "looks like a recipe"),
     ],
 )

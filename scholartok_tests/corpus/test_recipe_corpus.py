@@ -10,9 +10,10 @@ from tokenizers import Tokenizer
 
 from scholartok_assets import Release, build_definitions, load_recipe
 from scholartok_assets.corpus import layout
+from scholartok_assets.corpus.manifest import STATISTICS
 from scholartok_assets.corpus.plan import input_files
-from scholartok_assets.corpus.run import begin, finish, still_due
-from scholartok_assets.defs import fan_out
+from scholartok_assets.corpus.run import make_corpus
+from scholartok_assets.corpus.workers import Cores
 from scholartok_assets.disk import file_digest
 from scholartok_assets.errors import InputError
 from scholartok_assets.recipe.schema import Source
@@ -65,8 +66,7 @@ def test_a_budget_is_shared_by_weight_even_when_files_yield_unevenly(tmp_path, c
     (tmp_path / "a/hollow.jsonl").write_bytes(jsonl([{"text": "", "padding": "x" * 5000}] * 400))
     sources = [{"name": "a", "path": "a", "weight_percent": 75}, {"name": "b", "path": "b.jsonl", "weight_percent": 25}]
     recipe = write_recipe(tmp_path, sources, corpus={"token_budget": 80_000, "shard_tokens": 20_000})
-    begin(tmp_path / "out", *planned(recipe, tmp_path / "home"))
-    shares = finish(tmp_path / "out", 1).sources
+    shares = make_corpus(tmp_path / "out", *planned(recipe, tmp_path / "home"), Cores(1)).manifest.sources
     assert all(0 <= budget - shares[name].tokens < 800 for name, budget in (("a", 60_000), ("b", 20_000)))
     rows = [
         row for path in tmp_path.glob("out/parquet/*/train-*") for row in pq.read_table(path)["input_ids"].to_pylist()
@@ -90,8 +90,8 @@ def test_a_budget_does_not_favour_short_documents_where_each_is_a_file(tmp_path,
         (tmp_path / f"notes/{number}.txt").write_text("1" * (50 if number % 4 else 1000))
     subsets = input_files({"notes": pin(Source(name="notes", path=str(tmp_path / "notes")), None)})
     plan = plan.model_copy(update={"subsets": subsets, "budgets": {"notes": 20_000}, "by_parent": False})
-    begin(tmp_path / "out", plan, tokenizers)
-    kept = [tally.num_tokens for tally in finish(tmp_path / "out", 1).subsets.values() if tally.num_samples]
+    made = make_corpus(tmp_path / "out", plan, tokenizers, Cores(1)).manifest
+    kept = [tally.num_tokens for tally in made.subsets.values() if tally.num_samples]
     assert 0 <= 20_000 - sum(kept) < max(kept)
     assert 0.15 < kept.count(max(kept)) / len(kept) < 0.35
     assert re.search(r"Encoding: ([\d,]+ tokens) of \1, .* 0:00:00 left", caplog.text)
@@ -118,37 +118,13 @@ def test_mending_a_file_keeps_the_work_on_the_others_though_the_folder_is_new(tm
     whole, (good, mended) = (tmp_path / "b.jsonl").read_bytes(), plan.subsets
     (tmp_path / "b.jsonl").write_bytes(whole + b"{broken")
     broken = mended.model_copy(update={"file": replace(mended.file, digest=file_digest(tmp_path / "b.jsonl"))})
-    begin(tmp_path / "old", plan.model_copy(update={"subsets": [good, broken]}), tokenizers)
     with pytest.raises(InputError, match="not JSON"):
-        finish(tmp_path / "old", 1)
+        make_corpus(tmp_path / "old", plan.model_copy(update={"subsets": [good, broken]}), tokenizers, Cores(1))
     (tmp_path / "b.jsonl").write_bytes(whole)
-    begin(tmp_path / "new", plan, tokenizers, [tmp_path / "old"])
-    begin(tmp_path / "other", plan.model_copy(update={"seed": 5}), tokenizers, [tmp_path / "old"])
-    assert [list(still_due(tmp_path / name)) for name in ("new", "other")] == [[1], [0, 1]]
-    begin(tmp_path / "calm", plan, tokenizers)
-    assert finish(tmp_path / "new", 1) == finish(tmp_path / "calm", 1)
 
+    def made(name, own, *relatives):
+        manifest = make_corpus(tmp_path / name, own, tokenizers, Cores(1), relatives=relatives).manifest
+        return manifest, [file["skipped"] for file in read(tmp_path / name / STATISTICS)["subset_stats"].values()]
 
-@pytest.mark.cluster
-@pytest.mark.parametrize("tokenizer", ["selected", "current"])
-def test_a_run_that_fans_out_does_so_again_for_what_is_still_due_and_assembles_when_nothing_is(
-    tmp_path, monkeypatch, tokenizer
-):
-    monkeypatch.setenv("SCHOLARTOK_BROKER", "redis://127.0.0.1:9/0")  # never asked: this job runs in one process
-    recipe, honest = load_recipe(write_recipe(tmp_path, corpus={"tokenizers": tokenizer})), fan_out.encode_files
-    job = build_definitions(recipe, tmp_path / "home").resolve_job_def("small_corpus")
-
-    def steps():
-        result = job.execute_in_process(tags={fan_out.FAN_OUT: "true"}, raise_on_error=False)
-        return sorted(event.step_key.rpartition("small_")[2] for event in result.get_step_success_events())
-
-    def distrusting(scratch, limits, workers):
-        honest(scratch, limits, workers)
-        scratch.distrust.touch()
-
-    with monkeypatch.context() as patch:
-        patch.setattr(fan_out, "encode_files", distrusting)
-        patch.setattr(corpus, "finish", lambda *_: 1 / 0)
-        assert [step for step in steps() if "encode" in step] == ["encode[0]", "encode[1]", "encode_more[0]"]
-    assert "assemble" in steps()
-    assert any(tmp_path.glob("home/corpora/small/*/manifest.json"))
+    assert made("new", plan, tmp_path / "old") == (made("calm", plan)[0], [True, False])
+    assert made("other", plan.model_copy(update={"seed": 5}), tmp_path / "old")[1] == [False, False]

@@ -8,7 +8,9 @@ import sys
 import pytest
 
 from scholartok_assets.corpus import assemble, encode, workers
+from scholartok_assets.corpus.assignments import carry_out
 from scholartok_assets.corpus.manifest import STATISTICS
+from scholartok_assets.corpus.parts import Shelf
 from scholartok_assets.corpus.scratch import Scratch
 from scholartok_assets.encoding import Encoder, Tokens
 from scholartok_tests.support.faults import KilledError, die_at
@@ -62,10 +64,9 @@ def test_a_resume_goes_on_within_a_file_and_says_so(tokenize, monkeypatch, tmp_p
     revive = die_at(monkeypatch, encode, 7)
     with pytest.raises(KilledError):
         tokenize(*small)
-    scratch = Scratch(tmp_path / "out")
     done = [
         (parts[-1].last, parts[-1].documents) if parts else (False, 0)
-        for parts in map(scratch.parts, scratch.plan.subsets)
+        for parts in Shelf(Scratch(tmp_path / "out")).all()
     ]
     revive()
     assert resumes(tokenize(*small)) == done
@@ -78,7 +79,7 @@ def test_assembly_frees_scratch_as_it_goes_and_resumes(tokenize, monkeypatch, tm
     revive = die_at(monkeypatch, assemble, 5)
     with pytest.raises(KilledError):
         tokenize("--format", name)
-    left = [len(list((tmp_path / "out/.unfinished").glob(f"parts-*/*.{ending}"))) for ending in ("arrow", "json")]
+    left = [len(list((tmp_path / "out/.unfinished").glob(f"parts-*/*.{ending}"))) for ending in ("bin", "json")]
     assert 0 < left[0] < left[1]
     revive()
     assert shards(tokenize("--format", name)) == shards(tokenize("--format", name, out="calm"))
@@ -123,7 +124,7 @@ def test_a_wrong_field_can_be_corrected_and_other_folders_are_left_alone(tokeniz
 
 def test_a_task_that_outlives_the_run_changes_nothing(tokenize):
     before = tree(out := tokenize())
-    encode.encode_file(Scratch(out), 0, float("inf"))
+    carry_out(out, "late_0")
     assert tree(out) == before
 
 
@@ -163,7 +164,7 @@ def test_an_interrupt_does_not_wait_for_the_files_under_way(release, tmp_path, c
         process.send_signal(signal.SIGINT)
         assert "Traceback" not in process.communicate()[1]
     assert process.returncode == 130
-    assert not any(part.last for parts in Scratch(tmp_path / "out").all_parts() for part in parts)
+    assert not any(part.last for parts in Shelf(Scratch(tmp_path / "out")).all() for part in parts)
 
 
 @pytest.mark.slow

@@ -1,11 +1,15 @@
 """A real S3 server on loopback: moto's."""
 
+import http.client
+import itertools
 import os
 import secrets
 import subprocess
 import sys
+import threading
 from contextlib import contextmanager
 from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
 from scholartok_tests.support.running import answers, free_port, started, wait_for
@@ -36,6 +40,14 @@ class Bucket:
         for key, content in files.items():
             self.client.put_object(Bucket=self.name, Key=key, Body=content)
 
+    def tree(self, prefix):
+        pages = self.client.get_paginator("list_objects_v2").paginate(Bucket=self.name, Prefix=f"{prefix}/")
+        keys = [own["Key"] for page in pages for own in page.get("Contents", ())]
+        return {key[len(prefix) + 1 :]: self.get(key) for key in keys}
+
+    def get(self, key):
+        return self.client.get_object(Bucket=self.name, Key=key)["Body"].read()
+
     def delete(self, key):
         self.client.delete_object(Bucket=self.name, Key=key)
 
@@ -59,3 +71,46 @@ class S3:
         bucket = Bucket(boto3.client("s3", endpoint_url=self.endpoint), f"b{secrets.token_hex(4)}")
         bucket.client.create_bucket(Bucket=bucket.name)
         return bucket
+
+
+@contextmanager
+def proxy(endpoint, fault):
+    """Gives its address. `fault(number, method, path)` may say: 503, lost (the answer), or cut (half way through it)."""
+    numbers = itertools.count()
+
+    class Handler(BaseHTTPRequestHandler):
+        protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
+
+        def answer(self):
+            body = self.rfile.read(length := int(self.headers.get("Content-Length", 0)))
+            how = fault(next(numbers), self.command, self.path) if len(body) == length else 503
+            if how == 503:
+                content = b"<Error><Code>SlowDown</Code><Message>Please reduce your request rate.</Message></Error>"
+                status, headers = 503, [("Content-Length", len(content))]
+            else:
+                onward = http.client.HTTPConnection(endpoint.removeprefix("http://"))
+                onward.request(self.command, self.path, body, {k: v for k, v in self.headers.items() if k != "Expect"})
+                with onward.getresponse() as response:
+                    status, headers, content = response.status, response.getheaders(), response.read()
+            self.close_connection = how in ("lost", "cut")
+            if how != "lost":
+                self.send_response_only(status)
+                for name, value in (header for header in headers if header[0] != "Connection"):
+                    self.send_header(name, value)
+                self.end_headers()
+                self.wfile.write(b"" if self.command == "HEAD" else content[: len(content) // (1 + (how == "cut"))])
+
+        do_GET = do_PUT = do_POST = do_HEAD = do_DELETE = answer  # noqa: N815
+
+    class Server(ThreadingHTTPServer):
+        request_queue_size = 128
+
+        def handle_error(self, *_):  # a client that is killed hangs up
+            pass
+
+    with Server(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()

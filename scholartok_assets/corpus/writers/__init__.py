@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from scholartok_assets.corpus.shards import Shard
-from scholartok_assets.corpus.writers import arrow, binaries, mds, parquet
+from scholartok_assets.corpus.writers import arrow, binaries, mds, nanogpt, parquet
 from scholartok_assets.corpus.writers.folder import Folder
 from scholartok_assets.recipe.schema import OutputFormat
 
@@ -19,7 +19,7 @@ class Writer(NamedTuple):
 WRITERS: dict[OutputFormat, Writer] = {
     "parquet": Writer(parquet.write, front_matter=parquet.front_matter),
     "arrow": Writer(arrow.write, arrow.finish),
-    "nanogpt": Writer(binaries.write_nanogpt, binaries.finish_nanogpt, binaries.reopen_nanogpt),
+    "nanogpt": Writer(nanogpt.write, nanogpt.finish, nanogpt.reopen),
     "llmc": Writer(binaries.write_llmc),
     "megatron": Writer(binaries.write_megatron),
     "nanotron": Writer(binaries.write_nanotron),

@@ -1,61 +1,79 @@
 """The folder of one output, in which a file appears whole or not at all."""
 
+import hashlib
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import BinaryIO
+from pathlib import Path, PurePosixPath
+from typing import IO, NamedTuple
 
 from scholartok_assets.corpus.scratch import Scratch
 from scholartok_assets.corpus.shards import Shard
-from scholartok_assets.disk import file_digest, sync
-from scholartok_assets.records import digest
-from scholartok_assets.seals import Span
+from scholartok_assets.disk import sync
+from scholartok_assets.places import Place, writing
+from scholartok_assets.remote.path import Status
+from scholartok_assets.seals import Span, digests
+
+Name = str | PurePosixPath
+
+
+class Written(NamedTuple):
+    sha256: str
+    size: int
+    version: str = ""  # in a bucket
+
+    def is_still(self, status: Status | None) -> bool:
+        return status is not None and status.size == self.size and self.version in ("", status.version)
 
 
 @dataclass
 class Folder:
     scratch: Scratch
     name: str
-    checksums: dict[str, str] = field(default_factory=dict)  # of what was written through it, by path in the corpus
-    written: list[Span] = field(default_factory=list)  # what a receipt is to vouch for
+    files: dict[str, Written] = field(default_factory=dict)  # by path in the corpus
+    sealed: dict[Span, str] = field(default_factory=dict)  # what a receipt is to vouch for on a disk
 
-    def path(self, name: str | Path) -> Path:
-        return self.scratch.out / self.name / name
+    def path(self, name: Name) -> Place:
+        return self.scratch.out / self.in_corpus(name)
 
-    def draft(self, name: str | Path) -> Path:
-        return self.scratch.root / f"draft-{digest(self.name, str(name))[:20]}"
+    def in_corpus(self, name: Name) -> str:
+        return str(PurePosixPath(self.name, name))
 
-    def adopt(self, name: str | Path) -> None:
-        """Give the draft its name. It is on the disk before any part that it was made from is deleted."""
-        path, place = self.path(name), Path(self.name, name)
-        self.checksums[place.as_posix()] = file_digest(self.draft(name))
-        path.parent.mkdir(parents=True, exist_ok=True)
-        sync(self.draft(name))
-        self.draft(name).replace(path)
-        sync(*(self.scratch.out / folder for folder in place.parents))
-        self.written.append(Span(path))
+    def written(self, name: Name) -> Written:
+        return self.files[self.in_corpus(name)]
+
+    def note(self, name: Name, sha256: str, size: int) -> None:
+        """For a file that has just got its name. It is on the disk before any part that it was made from is deleted."""
+        if isinstance(path := self.path(name), Path):
+            sync(*path.parents[: len(PurePosixPath(self.name, name).parts)])
+        self.files[self.in_corpus(name)] = Written(
+            sha256, size, "" if isinstance(path, Path) else path.status().version
+        )
 
     @contextmanager
-    def create(self, name: str | Path) -> Iterator[BinaryIO]:
-        with self.draft(name).open("wb") as file:
+    def create(self, name: Name) -> Iterator[IO[bytes]]:
+        (path := self.path(name)).parent.mkdir(parents=True, exist_ok=True)
+        with writing(path) as file:
             yield file
-        self.adopt(name)
+            file.seek(0)
+            sha256, size = hashlib.file_digest(file, "sha256").hexdigest(), file.tell()  # type: ignore[call-overload]
+        self.note(name, sha256, size)
+        self.sealed |= digests([Span(path)] if isinstance(path, Path) else [])
 
-    def write_text(self, name: str | Path, text: str) -> None:
+    def write_text(self, name: Name, text: str) -> None:
         with self.create(name) as file:
             file.write(text.encode())
 
-    def write_json(self, name: str | Path, value: object) -> None:
+    def write_json(self, name: Name, value: object) -> None:
         self.write_text(name, json.dumps(value, indent=2, sort_keys=True) + "\n")
 
 
-def vocabulary_folder(shard: Shard) -> Path:
-    return Path(shard.vocabulary.name if len(shard.stream.scratch.plan.vocabularies) > 1 else "")
+def vocabulary_folder(shard: Shard) -> PurePosixPath:
+    return PurePosixPath(shard.vocabulary.name if len(shard.stream.scratch.plan.vocabularies) > 1 else "")
 
 
-def split_folder(shard: Shard) -> Path:
+def split_folder(shard: Shard) -> PurePosixPath:
     """For formats whose dataset is a folder. A corpus that is only `train` needs none inside its own."""
     alone = shard.split == "train" and not shard.stream.scratch.plan.by_parent
     return vocabulary_folder(shard) / ("" if alone else shard.split)

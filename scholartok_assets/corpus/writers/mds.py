@@ -3,7 +3,7 @@
 import json
 import struct
 from collections.abc import Iterable, Sequence
-from pathlib import Path
+from pathlib import PurePosixPath
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from scholartok_assets.corpus.shards import PROVENANCE, Shard
 from scholartok_assets.corpus.writers.folder import Folder, by_vocabulary_and_split, split_folder
 
 
-def _name(shard: Shard) -> Path:
+def _name(shard: Shard) -> PurePosixPath:
     return split_folder(shard) / f"shard.{shard.number:05d}.mds"
 
 
@@ -60,7 +60,7 @@ def write(shard: Shard, folder: Folder) -> None:
 
 def finish(shards: Sequence[Shard], folder: Folder) -> None:
     def entry(shard: Shard) -> dict[str, object]:
-        raw = {"basename": _name(shard).name, "bytes": folder.path(_name(shard)).stat().st_size, "hashes": {}}
+        raw = {"basename": _name(shard).name, "bytes": folder.written(_name(shard)).size, "hashes": {}}
         return _config(shard) | {"raw_data": raw, "samples": len(shard.rows), "zip_data": None}
 
     for splits in by_vocabulary_and_split(shards).values():

@@ -42,15 +42,15 @@ def front_matter(shards: Sequence[Shard], folder: Folder) -> str:
     for name, splits in by_vocabulary_and_split(shards).items():
         own = [shard for split in splits.values() for shard in split]
         sizes = {split: split_size(members) for split, members in splits.items()}
-        paths = [folder.path(_name(shard)) for shard in own]
+        files = [folder.written(_name(shard)) for shard in own]
         # Without this hash, `load_dataset` would serve its cached, older tokens when the files change.
-        content = digest([folder.checksums[path.relative_to(folder.scratch.out).as_posix()] for path in paths])[:16]
+        content = digest([file.sha256 for file in files])[:16]
         columns = columns_of(own[0]).items()
         infos.append({
             "config_name": name,
             "features": [{"name": key, "sequence" if own.is_list else "dtype": own.dtype} for key, own in columns],
             "splits": [{"name": split, **size} for split, size in sizes.items()],
-            "download_size": sum(path.stat().st_size for path in paths),
+            "download_size": sum(file.size for file in files),
             "dataset_size": sum(size["num_bytes"] for size in sizes.values()),
         })  # fmt: skip
         configs.append({

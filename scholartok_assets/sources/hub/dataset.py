@@ -15,12 +15,12 @@ from scholartok_assets.sources.files import File
 from scholartok_assets.sources.hub.api import commit_of, list_folder
 from scholartok_assets.sources.listing import choose
 from scholartok_assets.sources.tree import Entries, as_listing, list_needed
-from scholartok_assets.store import Store
+from scholartok_assets.store import Hints
 
 T = TypeVar("T")
 
 
-def hub_files(source: Source, repo: str, store: Store | None) -> tuple[str, list[File]]:
+def hub_files(source: Source, repo: str, store: Hints | None) -> tuple[str, list[File]]:
     """A commit never changes, so the store spares a later run every request."""
     commit = wanted = source.revision or source.track
     if not is_commit(wanted):

@@ -5,12 +5,12 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import IO
 
+from scholartok_assets.remote.file import RemoteFile
 from scholartok_assets.sources.readers import rows
 from scholartok_assets.sources.readers.columnar import parquet_rows, row_group_sizes
 from scholartok_assets.sources.readers.json_rows import line_rows
 from scholartok_assets.sources.readers.rows import Bookmark, Row, Stretch
 from scholartok_assets.sources.readers.streams import BLOCK, Peeked, as_utf8, decompressed
-from scholartok_assets.sources.remote import RemoteFile
 
 
 def _unpacked_from(raw: io.RawIOBase, encoding: str | None, at: int) -> IO[bytes]:

@@ -5,12 +5,12 @@ from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
 
-from fsspec import AbstractFileSystem, available_protocols, get_filesystem_class
-
 from scholartok_assets.errors import InputError, ScholartokError, changed_input, shortage
 
 LARGEST_PIECE = 16 << 20
-_EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs", "az": "azure", "abfs": "azure", "abfss": "azure"}
+# The stores of objects, by protocol, with the extra that each needs.
+BUCKETS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs", "az": "azure", "abfs": "azure", "abfss": "azure"}
+_DONE = {"read": "read", "write": "written", "delete": "deleted"}
 _BAD_SETTINGS = (
     "ValueError",
     "ParamValidationError",
@@ -22,18 +22,20 @@ _BAD_SETTINGS = (
 _VERSIONS = ("md5Hash", "xet_hash", "ETag", "generation", "etag", "sha", "mtime", "modify", "Last-Modified", "created")
 
 
-def connect(url: str) -> tuple[AbstractFileSystem, str]:
-    """With the store's usual credentials, and with nothing remembered of an earlier look."""
+def connect(url: str, **options: object) -> tuple[Any, str]:
+    """A file system and a path in it, with the store's usual credentials, and nothing remembered of an earlier look."""
+    from fsspec import available_protocols, get_filesystem_class  # it would slow every command's start
+
     protocol = url.partition("://")[0]
     if protocol not in available_protocols():
         raise InputError(f"No file system is known as {protocol}://. Correct the address, as in s3://BUCKET/PREFIX.")
     try:
         kind = get_filesystem_class(protocol)  # `url_to_fs` would take `::` in a key for a chain of addresses
-        system, path = kind(**kind._get_kwargs_from_urls(url)), kind._strip_protocol(url)
+        system, path = kind(**kind._get_kwargs_from_urls(url), **options), kind._strip_protocol(url)
     except ImportError as error:
-        fix = f"pip install 'PATH/TO/CHECKOUT[{_EXTRAS[protocol]}]'" if protocol in _EXTRAS else None
+        fix = f"pip install 'PATH/TO/CHECKOUT[{BUCKETS[protocol]}]'" if protocol in BUCKETS else None
         raise InputError(
-            f"{protocol}:// needs the extra scholartok[{_EXTRAS[protocol]}]. Install it: {fix}"
+            f"{protocol}:// needs the extra scholartok[{BUCKETS[protocol]}]. Install it: {fix}"
             if fix
             else f"{protocol}:// needs another package: {error}"
         ) from None
@@ -42,19 +44,21 @@ def connect(url: str) -> tuple[AbstractFileSystem, str]:
 
 
 @contextmanager
-def asking(url: str) -> Iterator[None]:
+def asking(url: str, verb: str = "read") -> Iterator[None]:
     """A client's own words can quote a signed header, so only the kind of its error is told."""
     try:
         yield
     except ScholartokError:
         raise
     except FileNotFoundError:
+        if verb == "write":
+            raise InputError(f"The bucket of {url} does not exist. Create it, or correct the address.") from None
         unseen = "cannot be fetched without a login" if url.startswith("http") else "is empty"
         raise InputError(f"{url} does not exist, or {unseen}. Correct the address.") from None
     except PermissionError:
         raise InputError(
             f"The store refused access to {url}. Check the address, and that its usual credentials, such as "
-            "AWS_ACCESS_KEY_ID or AWS_PROFILE for S3, may list and read it."
+            f"AWS_ACCESS_KEY_ID or AWS_PROFILE for S3, may list and {verb} it."
         ) from None
     except Exception as error:  # each store's client has kinds of its own
         if type(error).__name__ in _BAD_SETTINGS:
@@ -63,8 +67,8 @@ def asking(url: str) -> Iterator[None]:
                 "store's settings: for S3, AWS_PROFILE, AWS_ACCESS_KEY_ID, and AWS_ENDPOINT_URL with its https://."
             ) from None
         raise shortage(error) or ScholartokError(
-            f"{url} could not be read ({type(error).__name__}). Check the network, and the store's credentials and "
-            "endpoint. Finished work is kept: run the same command again."
+            f"{url} could not be {_DONE[verb]} ({type(error).__name__}). Check the network, and the store's "
+            "credentials and endpoint. Finished work is kept: run the same command again."
         ) from None
 
 
