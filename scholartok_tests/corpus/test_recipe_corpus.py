@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 from tokenizers import Tokenizer
 
-from scholartok_assets import Release, build_definitions, load_recipe
+from scholartok_assets import Release
 from scholartok_assets.corpus import layout
 from scholartok_assets.corpus.manifest import STATISTICS
 from scholartok_assets.corpus.plan import input_files
