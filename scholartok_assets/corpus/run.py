@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -35,6 +36,7 @@ from scholartok_assets.text import some_of
 
 log = logging.getLogger("scholartok")
 Parts = Mapping[int, list[Part]]  # by input file
+IDLE_ROUNDS = 2  # that leave no part. One may, if it meets a fault in a file that is cut
 
 
 def require_usable(out: Place) -> None:
@@ -91,12 +93,19 @@ def _require_few_bad_rows(plan: Plan, parts: Parts) -> None:
 
 
 def _encode_all(scratch: Scratch, crew: Crew) -> Parts:
+    asked = Counter[str]()
     while True:
         (shelf := Shelf(scratch)).drop_unused()
         due, parts = settle(shelf)
         if not due:
             _require_few_bad_rows(scratch.plan, parts)
             return parts
+        asked[state := repr((shelf.is_fast, due))] += 1
+        if asked[state] > IDLE_ROUNDS:
+            raise ScholartokError(
+                f"The workers end their tasks, but no part appears in {scratch.parts_root}. Every worker must see "
+                "that same folder: name a bucket, or a file system that all have at the same path."
+            )
         crew.encode(scratch, due)
 
 

@@ -58,9 +58,9 @@ class Scratch:
         return Plan.model_validate(read_seal(self.plan_file).record)
 
     def start(self, plan: Plan) -> None:
+        """This process reads the plan back, as every worker does, so that all derive the same names from it."""
         self.root.mkdir(parents=True, exist_ok=True)
         write_seal(self.plan_file, plan, durable=True)
-        vars(self)["plan"] = plan
 
     @cached_property
     def parts_key(self) -> str:

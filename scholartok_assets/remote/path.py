@@ -150,6 +150,7 @@ class RemotePath:
             except BaseException as error:
                 with suppress(Exception):
                     file.discard()
+                file.closed = True  # or it would be flushed when it is collected
                 if isinstance(error, FileNotFoundError):  # the upload is gone, as after an answer that was lost
                     raise ConnectionError from None
                 raise

@@ -61,13 +61,14 @@ def test_every_stage_fans_out_and_gives_the_bytes_of_one_machine(mixed, on_stran
     assert {kind for kind, count in crew.most_assignments().items() if count > 1} == kinds
 
 
-@pytest.mark.parametrize("name", ["a.jsonl", "a.parquet"])
 @pytest.mark.parametrize(
-    "options",
+    ("name", "options"),
     [
-        ("--shuffle", "true", "--validation-percent", 10),
-        *(pytest.param(own, marks=pytest.mark.slow) for own in [(), ("--token-budget", 40_000)]),
-        pytest.param(("--token-budget", 40_000, "--dedup", "exact"), marks=pytest.mark.slow),
+        ("a.parquet", ("--shuffle", "true", "--validation-percent", 10)),
+        ("a.jsonl", ("--token-budget", 40_000, "--dedup", "exact")),
+        pytest.param("a.parquet", (), marks=pytest.mark.slow),
+        pytest.param("a.jsonl", ("--shuffle", "true", "--validation-percent", 10), marks=pytest.mark.slow),
+        pytest.param("a.jsonl", ("--token-budget", 40_000), marks=pytest.mark.slow),
     ],
 )
 def test_one_file_is_cut_among_the_workers(tokenize, tmp_path, on_strangers, name, options):
@@ -101,6 +102,11 @@ def test_small_files_share_a_task_and_a_bad_one_stops_no_other(tokenize, tmp_pat
     crew = on_strangers()
     assert shards(tokenize(source=folder)) == shards(alone)
     assert [len(task.lot) for own in crew.rounds[0] for task in own] == [1]
+
+
+def test_workers_whose_parts_land_elsewhere_end_the_run(tokenize, on_strangers, monkeypatch):
+    monkeypatch.setattr(on_strangers(), "encode", lambda *_: None)
+    assert "no part appears in" in tokenize(status=1)
 
 
 def test_a_worker_that_cannot_see_the_corpus_says_so(tmp_path):

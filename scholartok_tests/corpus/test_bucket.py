@@ -88,11 +88,11 @@ def test_a_large_upload_whose_last_answer_is_lost_is_whole_and_one_that_fails_le
 
     def failing():
         yield content
-        raise KilledError
+        raise KeyboardInterrupt
 
     behind(fault)
     RemotePath(f"{s3.url}/out/whole").upload(len(content), lambda: [content[:-9], content[-9:]])
-    with pytest.raises(KilledError):
+    with pytest.raises(KeyboardInterrupt):
         RemotePath(f"{s3.url}/out/half").upload(2 * len(content), failing)
     assert stored(s3) == {"whole": content}
     assert not s3.client.list_multipart_uploads(Bucket=s3.name).get("Uploads")
