@@ -37,7 +37,7 @@ def _number(step: str) -> int:
 def round_job(out: str, kind: str, prefix: str, count: int) -> dg.JobDefinition:
     """Called by name on each worker."""
 
-    @dg.op(name=kind, out={})
+    @dg.op(name=kind, out=dg.Out(dg.Nothing))
     def work(context: dg.OpExecutionContext) -> None:
         with reporting(context.log):
             carry_out(as_place(out), f"{prefix}_{_number(context.op_handle.name)}")

@@ -125,7 +125,7 @@ def test_three_workers_that_share_no_disk_lose_one_and_give_the_bytes_of_one_mac
         cluster.start_workers(1, AWS_ENDPOINT_URL=doomed)
         cluster.start_workers(2)
         with cluster.launching("tokenize", *options, "--out", f"{s3.url}/out") as process:
-            told = process.communicate(timeout=400)[1]
+            told = process.communicate(timeout=200)[1]
     assert process.returncode == 0, told
     assert stored(s3) == shards(tmp_path / "alone")
     assert sorted(cluster.starts().values())[-2:] == [1, 2]
@@ -149,7 +149,7 @@ def test_a_recipes_slow_task_is_handed_out_once_and_its_run_shows_the_progress(c
     with proxy(s3_server.endpoint, hold_up_the_first_read) as slow:
         cluster.start_workers(2, AWS_ENDPOINT_URL=slow)
         with cluster.launching("run", recipe) as process:
-            told = process.communicate(timeout=400)[1]
+            told = process.communicate(timeout=200)[1]
     assert process.returncode == 0, told
     assert held
     assert set(cluster.starts().values()) == {1}

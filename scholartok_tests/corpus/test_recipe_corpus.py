@@ -20,7 +20,7 @@ from scholartok_assets.recipe.schema import Source
 from scholartok_assets.sampling.split import bucket
 from scholartok_assets.sources.pin import pin
 from scholartok_assets.steps import corpus, tokenizer_graph
-from scholartok_tests.support.running import build, scholartok
+from scholartok_tests.support.running import build, read, scholartok
 from scholartok_tests.support.text import jsonl, records, write_recipe
 
 

@@ -75,7 +75,7 @@ class S3:
 
 @contextmanager
 def proxy(endpoint, fault):
-    """Gives its address. `fault(number, method, path)` may say: 503, lost (the answer), or cut (half way through it)."""
+    """Gives its address. `fault(number, method, path)` may say: 503, or that the answer is lost, or cut half way."""
     numbers = itertools.count()
 
     class Handler(BaseHTTPRequestHandler):
