@@ -1,5 +1,6 @@
 """Arrow arrays to and from buffers. `pa.array` and `to_numpy` would import pandas, which costs a second and 60 MiB."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -45,11 +46,10 @@ def values_of(array: pa.Array) -> NDArray[Any]:
 
 def strings(values: Sequence[str | bytes | None]) -> pa.Array:
     encoded = [value.encode() if isinstance(value, str) else value or b"" for value in values]
-    present = np.packbits(np.array([value is not None for value in values], np.bool_), bitorder="little")
-    offsets = offsets_of(list(map(len, encoded))).astype(np.int32)
-    return pa.Array.from_buffers(
-        pa.string(), len(values), list(map(pa.py_buffer, (present, offsets, b"".join(encoded))))
-    )
+    offsets = np.array([0, *itertools.accumulate(map(len, encoded))], np.int32)
+    present = np.packbits([value is not None for value in values], bitorder="little") if None in values else None
+    buffers = [None if own is None else pa.py_buffer(own) for own in (present, offsets, b"".join(encoded))]
+    return pa.Array.from_buffers(pa.string(), len(values), buffers)
 
 
 def utf8_buffers(column: pa.ChunkedArray) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:

@@ -237,13 +237,13 @@ class Encoder:
         return Tokens(np.frombuffer(ids, "<u4"), np.frombuffer(offsets, "<u8").astype(np.int64))
 
     def _in_pieces(self, text: str, fast: Fast | None) -> NDArray[Any]:
-        ids, count = [], 0
+        ids = bytearray()  # it grows in place
         for piece in _pieces(self.reference, text, fast=fast is not None):
             np.empty(len(piece) * (60 if fast else 110), np.uint8)  # a MemoryError here, where an encoder would abort
-            ids.append((self._run(fast, [piece]) if fast else Tokens.of(encode_rows(self.reference, [piece]))).ids)
-            if (count := count + len(ids[-1])) > MOST_TOKENS:
+            ids += (self._run(fast, [piece]) if fast else Tokens.of(encode_rows(self.reference, [piece]))).ids.data
+            if len(ids) // 4 > MOST_TOKENS:
                 raise OverLimitError(f"over {MOST_TOKENS:,} tokens", text[:20])
-        return np.concatenate(ids)
+        return np.frombuffer(ids, np.uint32)
 
     def _slowly(self, texts: Sequence[str]) -> Tokens:
         short = iter(encode_rows(self.reference, [text for text in texts if len(text) <= PIECE]))

@@ -37,7 +37,7 @@ def _allow_more_files() -> None:
 
 
 def _live_within_memory() -> None:
-    """A cap counts memory that is only set aside: 1 GB by Arrow's allocator, and 64 MB for each thread by glibc's."""
+    """A cap counts memory that is only set aside, as glibc does with 64 MB for each thread."""
     limits = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
     if not (caps := [limit for limit in limits if limit != resource.RLIM_INFINITY]):
         return
@@ -46,7 +46,6 @@ def _live_within_memory() -> None:
             f"This process may use {min(caps) >> 20:,} MiB of memory, which is too little to start. "
             "Allow it 1 GB, and 4 GB for the largest documents; see `ulimit -v`."
         )
-    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     with suppress(AttributeError):  # another C library than glibc
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
     os.environ.setdefault("MALLOC_ARENA_MAX", "1")  # for its children
@@ -54,5 +53,7 @@ def _live_within_memory() -> None:
 
 def adapt_to_limits() -> None:
     """To be called before any compiled library is loaded."""
+    # Arrow's own allocator sets 1 GB aside, and keeps what is freed, which doubles the peak for a huge document.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     _allow_more_files()
     _live_within_memory()

@@ -58,6 +58,10 @@ class BatchReader:
     def _note(self, bookmark: Bookmark) -> None:
         self._bookmark = bookmark
 
+    @property
+    def has_ended(self) -> bool:
+        return self._opened[0].closed
+
     def close(self) -> None:
         self._items.close()
 

@@ -2,19 +2,18 @@
 
 import itertools
 import math
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from threading import Event
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from scholartok_assets.arrays import groups, lists, strings
-from scholartok_assets.corpus.batches import BATCH_CHARACTERS
+from scholartok_assets.corpus.batches import BATCH_CHARACTERS, BatchReader, TextBatch
 from scholartok_assets.corpus.budget import Due
-from scholartok_assets.corpus.encoded import NO_SPLIT, BatchEncoder, Batches, Encoded
+from scholartok_assets.corpus.encoded import NO_SPLIT, BatchEncoder, Batches, Encoded, EncodedBatch, TextEncoder
 from scholartok_assets.corpus.extents import Extent, Holder, holding, seal_of
 from scholartok_assets.corpus.parts import PART_TOKENS, Part, Shelf, is_small, part_bytes
 from scholartok_assets.corpus.plan import TRAIN, InputFile, Plan
@@ -35,22 +34,27 @@ FILES_AT_ONCE = 1000  # small ones
 Elsewhere = Callable[[Bookmark | None, bool], Batches]
 
 
-def take_part(source: Batches, plan: Plan, due: Due, keep: Callable[[Encoded], None]) -> dict[str, Any]:
-    """Hands over the batches of the part that follows. Gives those of its fields that tell how far it goes."""
-    (limit, before), drops = due, Counter[str]()
-    documents, tokens, training = 0, 0, before.training_tokens
+def _bounds(plan: Plan, due: Due) -> tuple[int, float, int]:
+    """Of the part that follows: its tokens, the training tokens by its end, and the characters of each batch."""
     most, characters = min(PART_TOKENS, plan.shard_tokens), min(BATCH_CHARACTERS, 2 * plan.shard_tokens)
     if plan.reusable_parts:
-        most, limit = min(most, max(FIRST_PART_TOKENS, before.tokens // 2)), math.inf
-    characters = int(min(characters, 2 * most if plan.reusable_parts else 8 * limit))
+        most = min(most, max(FIRST_PART_TOKENS, due.after.tokens // 2))
+        return most, math.inf, min(characters, 2 * most)
+    return most, due.limit, int(min(characters, 8 * due.limit))
+
+
+def take_part(source: Batches, plan: Plan, due: Due, keep: Callable[[Encoded], None]) -> dict[str, Any]:
+    """Hands over the batches of the part that follows. Gives those of its fields that tell how far it goes."""
+    (most, limit, characters), before, drops = _bounds(plan, due), due.after, dict[str, int]()
+    documents, tokens, training = 0, 0, before.training_tokens
     for batch in source.batches(before.rows, characters):
         for (_, cause), count in batch.reach.drops.items():
-            drops[cause] += count
-        if len(splits := batch.encoded.documents["split"]):
+            drops[cause] = drops.get(cause, 0) + count
+        if splits := batch.encoded.documents["split"].tolist():
             keep(batch.encoded)
-            lengths = batch.encoded.records["tokens"][:, 0]
-            documents, tokens = documents + int(np.count_nonzero(splits != NO_SPLIT)), tokens + int(lengths.sum())
-            training += int(lengths[splits == TRAIN].sum())
+            lengths = batch.encoded.records["tokens"][:, 0].tolist()
+            documents, tokens = documents + len(splits) - splits.count(NO_SPLIT), tokens + sum(lengths)
+            training += sum(itertools.compress(lengths, map(TRAIN.__eq__, splits)))
         if tokens >= most or training >= limit:
             break
     return {
@@ -64,7 +68,7 @@ def take_part(source: Batches, plan: Plan, due: Due, keep: Callable[[Encoded], N
         "training_tokens": training,
         "input_bytes": batch.reach.input_bytes,
         "bookmark": batch.reach.bookmark,
-        "last": not len(splits),
+        "last": not splits,
     }
 
 
@@ -72,8 +76,12 @@ def _blocks(encoded: Encoded, plan: Plan) -> Iterator[tuple[int, Encoded]]:
     """Each with its split."""
     splits = encoded.documents["split"]
     target = min(ORDERED_BLOCK_TOKENS if plan.seed is None else SHUFFLED_BLOCK_TOKENS, plan.shard_tokens // 8)
-    for split in dict.fromkeys(splits[splits != NO_SPLIT].tolist()):
-        own = encoded.where(splits == split)
+    present = dict.fromkeys(splits.tolist())
+    for split in (split for split in present if split != NO_SPLIT):
+        own = encoded.where(splits == split) if len(present) > 1 else encoded
+        if own.tokens[0].offsets[-1] < target:
+            yield split, own
+            continue
         for first, last in itertools.pairwise(groups(own.tokens[0].lengths, target)):
             yield split, own.between(first, last)
 
@@ -130,13 +138,56 @@ def _encode_large(shelf: Shelf, input_file: InputFile, due: Due, stop: Event, el
             part = shelf.go_on(input_file, write_part(shelf, source, input_file, Due(due.limit, part)))
 
 
+class _Encoded(NamedTuple):
+    """All the batches of a file, the size of which is settled."""
+
+    rest: Iterator[EncodedBatch]
+
+    def batches(self, first_row: int, characters: int) -> Iterator[EncodedBatch]:
+        return self.rest
+
+    def close(self) -> None:
+        pass
+
+
+def _read_whole(plan: Plan, input_file: InputFile, due: Due) -> list[TextBatch]:
+    """A file's only batch, and its end. Nothing if it has more batches, or is begun."""
+    if due.after.number >= 0:
+        return []
+    with closing(BatchReader(input_file, parents=plan.by_parent, spread_seed=plan.spread_seed)) as reader:
+        batches = reader.batches(0, _bounds(plan, due)[2])
+        first = next(batches)
+        return [first, *batches] if reader.has_ended else []
+
+
+def _small_sources(shelf: Shelf, due: Mapping[int, Due], faults: list[InputError]) -> Iterator[tuple[int, Batches]]:
+    """Files that have a single batch are encoded together."""
+    plan, rest = shelf.scratch.plan, iter(due)
+    encoder = TextEncoder(shelf.scratch, plan.subsets[min(due)].reading, fast=shelf.is_fast)
+    for first in rest:
+        read, room = dict[int, list[TextBatch]](), BATCH_CHARACTERS
+        for index in itertools.chain([first], rest):
+            try:
+                read[index] = _read_whole(plan, plan.subsets[index], due[index])
+            except InputError as fault:
+                faults.append(fault)
+                continue
+            if (room := room - sum(len(one.text) for batch in read[index] for one in batch.documents)) <= 0:
+                break
+        encoded = iter(encoder.encode(*itertools.chain.from_iterable(read.values())))
+        for index, batches in read.items():
+            own = _Encoded(iter([next(encoded) for _ in batches]))
+            yield index, own if batches else _source(shelf, plan.subsets[index], due[index].after)
+
+
 def _encode_small(shelf: Shelf, due: Mapping[int, Due]) -> None:
     files, parts, faults = shelf.scratch.plan.subsets, list[Part](), list[InputError]()
     name = digest([(files[index].key, after.number, limit) for index, (limit, after) in due.items()])[:20]
     with holding(shelf.root / shelf.folder(files[min(due)]) / f"{name}.bin") as holder:
-        for index, (limit, part) in due.items():
+        for index, source in _small_sources(shelf, due, faults):
+            limit, part = due[index]
             try:
-                with closing(_source(shelf, files[index], part)) as source:
+                with closing(source):
                     while not part.reaches(limit):
                         parts.append(part := _add_part(holder, source, shelf.scratch, files[index], Due(limit, part)))
             except InputError as fault:

@@ -14,7 +14,8 @@ from scholartok_assets.corpus.batches import ROW_CHARACTERS, BatchReader, Reach,
 from scholartok_assets.corpus.plan import CORPUS_SPLITS, InputFile
 from scholartok_assets.corpus.scratch import Scratch
 from scholartok_assets.corpus.templates import DocumentEncoder
-from scholartok_assets.encoding import Tokens
+from scholartok_assets.encoding import PIECE, Tokens
+from scholartok_assets.recipe.known import ReadOptions
 from scholartok_assets.sources.documents import Document
 from scholartok_assets.sources.drops import Drop
 from scholartok_assets.sources.readers.rows import Stretch
@@ -47,7 +48,7 @@ class Encoded(NamedTuple):
 
 
 class EncodedBatch(NamedTuple):
-    encoded: Encoded  # no documents in the last batch, and only there
+    encoded: Encoded
     reach: Reach
     fast: list[bool]  # by vocabulary
 
@@ -61,31 +62,32 @@ class Batches(Protocol):
 
 
 def _hash_and_size(document: Document) -> tuple[bytes, int]:
-    text = document.text.encode()
-    return xxhash.xxh3_128_digest(document.conversation.json if document.conversation else text), len(text)
+    text, hasher, size = document.text, xxhash.xxh3_128(), 0
+    for start in range(0, len(text), PIECE):  # a huge text is not copied whole
+        hasher.update(piece := text[start : start + PIECE].encode())
+        size += len(piece)
+    return xxhash.xxh3_128_digest(document.conversation.json) if document.conversation else hasher.digest(), size
 
 
-class BatchEncoder:
-    """Reads and encodes in this process."""
+class TextEncoder:
+    """For batches of text that were read in one way."""
 
-    def __init__(self, scratch: Scratch, input_file: InputFile, stretch: Stretch | None, *, fast: bool) -> None:
-        self._scratch, plan = scratch, scratch.plan
-        self._encoders = [DocumentEncoder(scratch.out, one, input_file.reading, fast=fast) for one in plan.vocabularies]
-        self._reader = BatchReader(input_file, parents=plan.by_parent, spread_seed=plan.spread_seed, stretch=stretch)
+    def __init__(self, scratch: Scratch, reading: ReadOptions, *, fast: bool) -> None:
+        self._scratch, vocabularies = scratch, scratch.plan.vocabularies
+        self._encoders = [DocumentEncoder(scratch.out, one, reading, fast=fast) for one in vocabularies]
 
-    def close(self) -> None:
-        self._reader.close()
-
-    def _describe(self, batch: TextBatch, prepared: list[list[Any]]) -> NDArray[np.void]:
-        """Adds to the batch's drops the conversations that any vocabulary's template cannot take."""
-        plan, given, documents = self._scratch.plan, batch.documents, np.zeros(len(batch.documents), DOCUMENT)
-        documents["row"], documents["room"] = batch.rows, [len(one.text) + ROW_CHARACTERS for one in given]
+    def _describe(self, batches: Sequence[TextBatch], given: list[Document], prepared: list[list[Any]]) -> NDArray[Any]:
+        """Adds to each batch's drops the conversations that any vocabulary's template cannot take."""
+        plan, documents = self._scratch.plan, np.zeros(len(given), DOCUMENT)
+        rows = [row for batch in batches for row in batch.rows]
+        drops = [batch.reach.drops for batch in batches for _ in batch.rows]
+        documents["row"], documents["room"] = rows, [len(one.text) + ROW_CHARACTERS for one in given]
         documents["id"], documents["place"] = [one.id for one in given], [one.place for one in given]
         if plan.by_parent:
             documents["split"] = [CORPUS_SPLITS.index(plan.split_of(one.parent)) for one in given]
         for number in (number for number, one in enumerate(given) if one.conversation):
             if causes := [own[number] for own in prepared if isinstance(own[number], Drop)]:
-                batch.reach.drops[batch.rows[number] - 1, causes[0]] += 1
+                drops[number][rows[number] - 1, causes[0]] += 1
                 documents["split"][number] = NO_SPLIT
         return documents
 
@@ -97,15 +99,29 @@ class BatchEncoder:
             index["learned"] = learned_counts(*tokens[0])
         return index
 
-    def _encode(self, batch: TextBatch) -> EncodedBatch:
-        prepared = [list(map(encoder.prepare, batch.documents)) for encoder in self._encoders]
-        documents, tokens = self._describe(batch, prepared), []
+    def encode(self, *batches: TextBatch) -> list[EncodedBatch]:
+        """Short batches cost far less together than apart."""
+        given = [document for batch in batches for document in batch.documents]
+        prepared = [list(map(encoder.prepare, given)) for encoder in self._encoders]
+        documents, tokens = self._describe(batches, given, prepared), []
         kept = documents["split"] != NO_SPLIT
         for encoder, texts, vocabulary in zip(self._encoders, prepared, self._scratch.plan.vocabularies, strict=True):
             own = encoder.encode(list(itertools.compress(texts, kept.tolist()))) if kept.any() else Tokens.of([])
-            tokens.append(Tokens(own.ids.astype(vocabulary.part_dtype), own.offsets[offsets_of(kept)]))
-        encoded = Encoded(documents, self._index(batch.documents, tokens), tokens)
-        return EncodedBatch(encoded, batch.reach, [encoder.is_fast for encoder in self._encoders])
+            tokens.append(Tokens(own.ids.astype(vocabulary.part_dtype, copy=False), own.offsets[offsets_of(kept)]))
+        encoded, fast = Encoded(documents, self._index(given, tokens), tokens), [one.is_fast for one in self._encoders]
+        bounds = itertools.pairwise(itertools.accumulate((len(batch.rows) for batch in batches), initial=0))
+        return [EncodedBatch(encoded.between(*own), one.reach, fast) for one, own in zip(batches, bounds, strict=True)]
+
+
+class BatchEncoder:
+    """Reads and encodes in this process."""
+
+    def __init__(self, scratch: Scratch, input_file: InputFile, stretch: Stretch | None, *, fast: bool) -> None:
+        self._encoder, plan = TextEncoder(scratch, input_file.reading, fast=fast), scratch.plan
+        self._reader = BatchReader(input_file, parents=plan.by_parent, spread_seed=plan.spread_seed, stretch=stretch)
+
+    def close(self) -> None:
+        self._reader.close()
 
     def batches(self, first_row: int, characters: int) -> Iterator[EncodedBatch]:
-        return map(self._encode, self._reader.batches(first_row, characters))
+        return itertools.chain.from_iterable(map(self._encoder.encode, self._reader.batches(first_row, characters)))

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from scholartok_assets.arrays import list_buffers
+from scholartok_assets.arrays import groups, list_buffers
 from scholartok_assets.chat.labels import ids_of
 from scholartok_assets.corpus.extents import Located, read_extents
 from scholartok_assets.corpus.parts import Part
@@ -19,6 +19,7 @@ from scholartok_assets.corpus.scratch import IDS, Scratch
 from scholartok_assets.encoding import Tokens
 
 RECORDS_IN_MEMORY = 16 << 20  # bytes
+DOCUMENTS_AT_ONCE = 1 << 18
 
 
 class Placed(NamedTuple):
@@ -60,6 +61,12 @@ def place_parts(parts: Mapping[int, Sequence[Part]]) -> Iterator[Placed]:
     for subset in sorted(parts):
         for part in (part for part in parts[subset] if part.blocks):
             yield Placed(subset, part, first, first := first + sum(count for _, count in part.blocks))
+
+
+def in_runs(parts: Sequence[Placed]) -> Iterator[Sequence[Placed]]:
+    """Of parts that follow one another, as many at a time as have few enough documents to be looked at together."""
+    sizes = np.array([placed.end - placed.first for placed in parts])
+    return (parts[first:end] for first, end in itertools.pairwise(groups(sizes, DOCUMENTS_AT_ONCE)))
 
 
 class Index:

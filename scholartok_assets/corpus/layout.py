@@ -5,7 +5,6 @@ corpus, a few parts at a time; then the documents of each window of blocks are p
 short stretch, so that its scratch space can be freed on the way.
 """
 
-import itertools
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import closing
@@ -14,13 +13,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from scholartok_assets.arrays import groups, offsets_of
+from scholartok_assets.arrays import offsets_of
 from scholartok_assets.corpus.cleaning import clean
 from scholartok_assets.corpus.copies import CopyCounts, count_copies, find_copies
 from scholartok_assets.corpus.dropped import Example
 from scholartok_assets.corpus.extents import load_arrays, save_arrays, seal_of
 from scholartok_assets.corpus.histogram import Bar, histogram
-from scholartok_assets.corpus.index import Index, Placed, place_parts
+from scholartok_assets.corpus.index import Index, Placed, in_runs, place_parts
 from scholartok_assets.corpus.parts import Part
 from scholartok_assets.corpus.plan import CORPUS_SPLITS, TRAIN, Plan
 from scholartok_assets.corpus.scratch import Scratch, loaded_once
@@ -34,7 +33,6 @@ from scholartok_assets.seals import reusable
 # TOKENS + n is vocabulary n's.
 SUBSET, PART, BLOCK, SPLIT, EPOCH, FIRST, DOCUMENTS, CONVERSATIONS, LEARNED, BYTES, TOKENS = range(11)
 LAYOUT_VERSION = 3
-DOCUMENTS_AT_ONCE = 1 << 18
 PARTS_AT_ONCE = 32  # of each source
 
 Table = NDArray[np.int64]
@@ -97,12 +95,10 @@ def _spread(blocks: Table, generator: np.random.Generator) -> NDArray[np.float64
 
 
 def _ordered(index: Index, times: NDArray[np.uint8], generator: np.random.Generator) -> Table:
-    plan, firsts = index.scratch.plan, offsets_of([len(placed.part.blocks) for placed in index.parts])
-    runs = itertools.pairwise(
-        groups(np.array([placed.end - placed.first for placed in index.parts]), DOCUMENTS_AT_ONCE)
-    )
+    plan, runs = index.scratch.plan, list(in_runs(index.parts))
+    firsts = offsets_of([sum(len(placed.part.blocks) for placed in run) for run in runs])
     nothing = np.empty((0, TOKENS + len(plan.vocabularies)), np.int64)
-    table = np.concatenate([nothing, *(_blocks(index, index.parts[n:end], firsts[n], times) for n, end in runs)])
+    table = np.concatenate([nothing, *(_blocks(index, run, firsts[n], times) for n, run in enumerate(runs))])
     sources = [
         own[np.lexsort((own[:, EPOCH], (own[:, SPLIT] != TRAIN) & bool(plan.budgets)))]
         for own in by_source(plan, table).values()

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from scholartok_assets.errors import InputError
 from scholartok_assets.recipe.known import ReadOptions
 from scholartok_assets.recipe.schema import BUCKET_PERCENT, HeldOut, Output, added_later
-from scholartok_assets.records import Record, Versioned, digest
+from scholartok_assets.records import Record, Versioned, digest, plain
 from scholartok_assets.sampling.split import corpus_split
 from scholartok_assets.sources.files import File
 from scholartok_assets.sources.pin import Pin
@@ -22,6 +22,11 @@ from scholartok_assets.text import slugs
 
 CORPUS_SPLITS = ("train", "validation", "test")
 TRAIN = CORPUS_SPLITS.index("train")
+
+
+@cache
+def _whatever_its_bad_rows(reading: ReadOptions) -> object:
+    return plain(replace(reading, max_bad_rows=0))
 
 
 class InputFile(Record):
@@ -43,7 +48,7 @@ class InputFile(Record):
 
     @cached_property
     def key(self) -> str:
-        return digest(self.place, self.file.digest, replace(self.reading, max_bad_rows=0))[:20]
+        return digest(self.place, self.file.digest, _whatever_its_bad_rows(self.reading))[:20]
 
 
 class Vocabulary(Record):
@@ -100,9 +105,8 @@ class Plan(Versioned):
     @property
     def settings_key(self) -> str:
         """What a resume may not change. It may mend a bad file, say how it was saved, or allow its bad rows."""
-        readings = sorted(
-            {digest(replace(s.reading, max_bad_rows=0, encoding=None, quoting=None)) for s in self.subsets}
-        )
+        ways = {input_file.reading for input_file in self.subsets}
+        readings = sorted({digest(replace(own, max_bad_rows=0, encoding=None, quoting=None)) for own in ways})
         left_out: dict[str, Any] = dict.fromkeys(("subsets", "benchmarks", "title", "keep_parts"), True)
         return digest(
             self.model_dump(mode="json", exclude=left_out | {"vocabularies": {"__all__": {"release"}}}), readings

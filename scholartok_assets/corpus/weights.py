@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from scholartok_assets.corpus.index import Index, Placed
+from scholartok_assets.corpus.index import Index, Placed, in_runs
 from scholartok_assets.corpus.plan import TRAIN
 from scholartok_assets.sampling.quotas import quotas
 
@@ -18,11 +18,17 @@ class Training:
 
     def __init__(self, index: Index, source: str, times: NDArray[np.uint8]) -> None:
         self._index, self._times, self._parts = index, times, index.by_source[source]
-        self._files: dict[int, int] = {}  # tokens, by input file
-        for placed in self._parts:
-            if (placed.splits == TRAIN).any():
-                self._files[placed.subset] = self._files.get(placed.subset, 0) + int(self._read(placed)[1].sum())
+        self._files = dict[int, int]()  # tokens, by input file
+        for placed, tokens in zip(self._parts, self._tokens_of_parts(), strict=True):
+            if any(split == TRAIN for split, _ in placed.part.blocks):
+                self._files[placed.subset] = self._files.get(placed.subset, 0) + tokens
         self.tokens = sum(self._files.values())
+
+    def _tokens_of_parts(self) -> Iterator[int]:
+        for parts in in_runs(self._parts):
+            documents, splits = slice(parts[0].first, parts[-1].end), np.concatenate([one.splits for one in parts])
+            tokens = self._index.records(documents)["tokens"][:, 0] * ((splits == TRAIN) & (self._times[documents] > 0))
+            yield from np.add.reduceat(tokens, [one.first - documents.start for one in parts], dtype=np.int64).tolist()
 
     def _read(self, placed: Placed) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """The numbers of a part's documents, and their tokens."""

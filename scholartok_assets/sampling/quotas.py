@@ -12,9 +12,9 @@ SLACK = 3  # bytes that a quota may lack: the most that cutting at a character c
 def quotas(total: int, weights: Mapping[K, Fraction | int]) -> dict[K, int]:
     """Largest remainder: the shares sum to `total` exactly, and ties go to the smaller share."""
     whole = sum(weights.values()) or 1
-    exact = {key: Fraction(total * weight, whole) for key, weight in weights.items()}
-    shares = {key: int(share) for key, share in exact.items()}
-    for key in sorted(exact, key=lambda key: (shares[key] - exact[key], exact[key]))[: total - sum(shares.values())]:
+    shares = {key: total * weight // whole for key, weight in weights.items()}
+    by_remainder = sorted(weights, key=lambda key: (shares[key] * whole - total * weights[key], shares[key]))
+    for key in by_remainder[: total - sum(shares.values())]:
         shares[key] += 1
     return shares
 

@@ -3,7 +3,7 @@
 import io
 import re
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import PurePosixPath
 
 from scholartok_assets.recipe.addresses import is_url
@@ -50,6 +50,7 @@ class File:
             return opened.readall()
 
 
+@lru_cache(1 << 16)  # each name is asked about several times
 def format_by_name(name: str) -> Format | None:
     """None where the name has no suffix to go by."""
     suffix = PurePosixPath(PACKED_OTHERWISE.sub(r"\1", COMPRESSED.sub("", name))).suffix.lower()

@@ -1,6 +1,7 @@
 """Local files, known by their content, and the installed packages that the demo reads."""
 
 import errno
+import hashlib
 import logging
 import os
 from concurrent.futures import ThreadPoolExecutor
@@ -22,7 +23,7 @@ from scholartok_assets.store import Hints
 from scholartok_assets.text import printable, size
 
 log = logging.getLogger("scholartok")
-SLOW_TO_HASH = 2 << 30  # bytes
+SMALL, SLOW_TO_HASH = 64 << 10, 2 << 30  # bytes
 
 # All are dependencies of scholartok, so the demo does not change with whatever else is installed.
 PACKAGES = (
@@ -52,8 +53,10 @@ def _walk(root: Path) -> tuple[Listing, dict[str, Path]]:
     unreachable: dict[str, str] = {}
     visited: dict[Path, str] = {}
 
+    within = len(str(root).rstrip("/")) + 1
+
     def name_of(path: str | Path) -> str:
-        return printable(Path(path).relative_to(root).as_posix())
+        return printable(str(path)[within:] or ".")
 
     def cannot_list(error: OSError) -> None:
         if error.errno != errno.EACCES or Path(error.filename) == root:
@@ -74,7 +77,7 @@ def _walk(root: Path) -> tuple[Listing, dict[str, Path]]:
             skipped |= {name_of(folder / name): NO_SHARD for name in set(names) - set(saved)}
         for path in (folder / name for name in saved or names):
             if path.is_file():
-                paths[name_of(path)], sizes[name_of(path)] = path, path.stat().st_size
+                paths[name := name_of(path)], sizes[name] = path, path.stat().st_size
             else:
                 unreachable[name_of(path)] = _why_no_file(path) or SHARD_MISSING
     return Listing(
@@ -91,8 +94,11 @@ def _identify(paths: dict[str, Path], store: Hints | None, topic: str) -> list[F
     if store and (new := [name for name in paths if stamps[name] not in known]):
         if (total := sum(statuses[name].st_size for name in new)) >= SLOW_TO_HASH:
             log.info("Hashing %s of new input, once, so that a changed file is noticed", size(total))
-        with ThreadPoolExecutor(cores()) as pool:
-            digests.update(pool.map(lambda name: (stamps[name], file_digest(paths[name])), new))
+        with ThreadPoolExecutor(cores()) as pool:  # small files are read sooner than they are handed to a thread
+            large = {name: pool.submit(file_digest, paths[name]) for name in new if statuses[name].st_size > SMALL}
+            for name in (name for name in new if name not in large):
+                digests[stamps[name]] = hashlib.sha256(paths[name].read_bytes()).hexdigest()
+        digests.update((stamps[name], task.result()) for name, task in large.items())
         store.remember(digests, "digests", topic)
     return [
         File(name, statuses[name].st_size, digests[stamps[name]], str(path), str(path), stamps[name])

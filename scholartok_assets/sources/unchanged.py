@@ -28,6 +28,7 @@ class UnchangedFile(io.RawIOBase):
 
     def __init__(self, path: str, planned_stamp: str, digest: str) -> None:
         self._path, self._stamp, self._digest, self._position = path, planned_stamp, digest, 0
+        self._size = int(planned_stamp.partition(":")[0])
 
     def readable(self) -> bool:
         return True
@@ -36,7 +37,7 @@ class UnchangedFile(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, int(self._stamp.partition(":")[0]))[whence]
+        self._position = offset + (0, self._position, self._size)[whence]
         return self._position
 
     def _release(self) -> None:
@@ -49,6 +50,8 @@ class UnchangedFile(io.RawIOBase):
         super().close()
 
     def readinto(self, buffer: Any) -> int:
+        if self._file and self._position == self._size:
+            return 0
         try:
             while True:
                 self._file = self._file or _LOCAL.open(self._path)

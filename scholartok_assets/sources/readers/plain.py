@@ -27,4 +27,5 @@ def text_rows(stream: Peeked, name: str, *, docstrings: bool) -> Iterator[Row]:
         if len(content) > rows.LONGEST_ROW:
             raise rows.too_long("the text")
     text = content.decode()
+    del content  # it may be huge
     yield {"id": name, "text": "\n\n".join(map(inspect.cleandoc, _DOCSTRING.findall(text))) if docstrings else text}
