@@ -3,10 +3,15 @@
 import ctypes
 import os
 import resource
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import suppress
+from typing import TypeVar
 
 from scholartok_assets.errors import ScholartokError
 
+T = TypeVar("T")
 FEWEST_FILES = 64
 LEAST_MEMORY = 900 << 20  # with less, compiled libraries abort while they load
 _M_ARENA_MAX = -8
@@ -14,6 +19,21 @@ _M_ARENA_MAX = -8
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def in_daemon(work: Callable[[], T]) -> Future[T]:
+    """Unlike a pool's thread, it is not waited for after an interrupt, though it may be stuck in a read."""
+    task = Future[T]()
+
+    def run() -> None:
+        task.set_running_or_notify_cancel()
+        try:
+            task.set_result(work())
+        except BaseException as error:
+            task.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return task
 
 
 def spare_files() -> int:

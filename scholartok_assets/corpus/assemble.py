@@ -16,7 +16,6 @@ from scholartok_assets.corpus.packing import PackingCounts
 from scholartok_assets.corpus.parts import Shelf, total_drops
 from scholartok_assets.corpus.piles import final_streams
 from scholartok_assets.corpus.plan import source_folders
-from scholartok_assets.corpus.progress import Meter, in_tokens
 from scholartok_assets.corpus.scratch import Scratch
 from scholartok_assets.corpus.shards import Shard
 from scholartok_assets.corpus.shares import Share
@@ -27,6 +26,7 @@ from scholartok_assets.corpus.writers.card import write_card
 from scholartok_assets.corpus.writers.folder import Folder, Written
 from scholartok_assets.errors import InputError
 from scholartok_assets.machine import cores
+from scholartok_assets.meter import Meter, in_tokens
 from scholartok_assets.places import Place, each, files_under
 from scholartok_assets.records import digest
 from scholartok_assets.seals import DamagedError, Seal, reusable, write_seal
@@ -172,6 +172,12 @@ def survey(scratch: Scratch) -> Assembly:
     return assembly
 
 
+def _unseal_overwritten(scratch: Scratch, tasks: Sequence[WriteShard]) -> None:
+    """Machines that write into one file on a network's disk can undo each other's bytes."""
+    if isinstance(scratch.out, Path):
+        _receipts(scratch, [task for task in tasks if task.shard(scratch).output.format == "nanogpt"])
+
+
 def assemble(scratch: Scratch, crew: Crew, assembly: Assembly, sources: Mapping[str, Share]) -> None:
     needs, total = assembly.needs, sum(len(shard.tokens) for own in assembly.shards.values() for shard in own)
     meter = Meter("Writing", total, in_tokens)
@@ -183,9 +189,7 @@ def assemble(scratch: Scratch, crew: Crew, assembly: Assembly, sources: Mapping[
         scratch.free(path for path in files if not needs[path])
 
     crew.run(scratch, assembly.due, done)
-    # Machines that write into one file on a network's disk can undo each other's bytes.
-    shared = [task for task in assembly.due if task.shard(scratch).output.format == "nanogpt"]
-    _receipts(scratch, shared if isinstance(scratch.out, Path) else [])  # takes off those that no longer hold
+    _unseal_overwritten(scratch, assembly.due)
     for receipt in records(scratch, assembly.due):
         assembly.note(receipt)
     for name, shards in assembly.shards.items():

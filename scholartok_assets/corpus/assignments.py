@@ -1,7 +1,7 @@
 """Tasks for other machines. They travel through the scratch folder, so a message names only that and an assignment."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from scholartok_assets.places import Place, each
 from scholartok_assets.seals import reusable, write_seal
 
 SHORTEST = 32 << 20  # tokens, so that handing an assignment out costs little beside it
+LONGEST = 256 << 20  # so that progress shows, and a worker that joins late finds work
 FOR_EACH_WORKER = 4  # assignments, so that none waits long for the last
 
 
@@ -23,12 +24,18 @@ def _file(scratch: Scratch, name: str) -> Place:
 def assign(scratch: Scratch, tasks: Sequence[AnyTask], workers: int, prefix: str) -> dict[str, Sequence[AnyTask]]:
     """Runs of tasks, by their names: the prefix and a number."""
     sizes = np.array([task.tokens for task in tasks])
-    share = max(int(sizes.sum()) // (FOR_EACH_WORKER * workers), min(SHORTEST, scratch.plan.shard_tokens))
+    share = min(int(sizes.sum()) // (FOR_EACH_WORKER * workers), LONGEST)
+    share = max(share, min(SHORTEST, scratch.plan.shard_tokens))
     runs = {
         f"{prefix}_{n}": tasks[first:end] for n, (first, end) in enumerate(itertools.pairwise(groups(sizes, share)))
     }
     each(scratch.root, lambda name: write_seal(_file(scratch, name), [task.as_data() for task in runs[name]]), runs)
     return runs
+
+
+def withdraw(scratch: Scratch, names: Iterable[str]) -> None:
+    """A worker that is handed one of these from now on does nothing."""
+    scratch.free(_file(scratch, name) for name in names)
 
 
 def _carry_out(scratch: Scratch, name: str) -> None:

@@ -5,9 +5,11 @@ where a single reader would end each part, and in the second round those parts a
 """
 
 import itertools
+import logging
 import math
+import socket
 from collections import Counter
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import closing, suppress
 from typing import NamedTuple
 
@@ -17,16 +19,10 @@ import orjson
 from scholartok_assets.arrays import offsets_of
 from scholartok_assets.corpus.batches import BATCH_CHARACTERS, Reach
 from scholartok_assets.corpus.budget import Due
-from scholartok_assets.corpus.encode import (
-    bookmark_after,
-    encode_lot,
-    heeding_disagreement,
-    in_lots,
-    take_part,
-    write_part,
-)
+from scholartok_assets.corpus.encode import take_part, write_part
 from scholartok_assets.corpus.encoded import DOCUMENT, BatchEncoder, Encoded, EncodedBatch
 from scholartok_assets.corpus.extents import load_arrays, save_arrays
+from scholartok_assets.corpus.lots import bookmark_after, encode_lot, heeding_disagreement, in_lots
 from scholartok_assets.corpus.parts import BYTES_A_TOKEN, Part, Shelf
 from scholartok_assets.corpus.plan import InputFile, Plan
 from scholartok_assets.corpus.scratch import Scratch
@@ -40,15 +36,33 @@ from scholartok_assets.sources.drops import Drop
 from scholartok_assets.sources.readers import cut_file
 from scholartok_assets.sources.readers.rows import Bookmark, Stretch
 
+log = logging.getLogger("scholartok")
 _FOLDER = "stretches"
 _NUMBERS, _NAMES = ("row", "room", "split"), ("id", "place")
+
+
+def _require_readable(input_files: Iterable[InputFile]) -> None:
+    """Tells a worker's own fault from a file's."""
+    for input_file in input_files:
+        try:
+            with input_file.file.open() as raw:
+                raw.read(1)
+        except InputError as error:
+            raise InputError(
+                f"The worker on {socket.gethostname()} cannot read {input_file.file.label}. Every worker must see the "
+                f"same inputs at the same addresses, with the rights to read them. It says: {error}"
+            ) from None
 
 
 class EncodeLot(Task):
     lot: dict[int, Due]
 
     def run(self, scratch: Scratch) -> None:
-        encode_lot(scratch, self.lot)
+        try:
+            encode_lot(scratch, self.lot)
+        except InputError:
+            _require_readable(scratch.plan.subsets[index] for index in self.lot)
+            raise
 
 
 class EncodeStretch(Task):
@@ -67,6 +81,7 @@ class EncodeStretch(Task):
                 with closing(BatchEncoder(scratch, input_file, stretch, fast=self.fast)) as encoder:
                     runs, reaches, fast = zip(*encoder.batches(0, BATCH_CHARACTERS), strict=True)
             except InputError:
+                _require_readable([input_file])
                 return save_arrays(self.result(scratch), None, [])
             documents, records, tokens = Encoded.joined(runs)
             drops = [(*key, count) for reach in reaches for key, count in reach.drops.items()]
@@ -195,6 +210,8 @@ class Handouts:
             tasks += joins
             if has_fault or not joins:
                 self._uncut.add(index)
+            if has_fault:
+                log.info("%s has a fault, so one worker goes on with it alone", plan.subsets[index].file.label)
         return [*_lots(plan, {index: own for index, own in due.items() if index not in cuts}), *tasks]
 
     def clear_up(self, scratch: Scratch) -> None:

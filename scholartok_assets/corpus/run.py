@@ -95,6 +95,7 @@ def _require_few_bad_rows(plan: Plan, parts: Parts) -> None:
 def _encode_all(scratch: Scratch, crew: Crew) -> Parts:
     asked = Counter[str]()
     while True:
+        scratch.require_same_plan()
         (shelf := Shelf(scratch)).drop_unused()
         due, parts = settle(shelf)
         if not due:

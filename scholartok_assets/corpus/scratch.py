@@ -17,7 +17,9 @@ import numpy as np
 import pyarrow as pa
 
 from scholartok_assets.corpus.plan import Plan
-from scholartok_assets.places import Place, as_place, each, files_under, is_within, remove_tree
+from scholartok_assets.errors import ScholartokError
+from scholartok_assets.places import Place, as_place, each, files_under, is_within, remove_tree, status_of
+from scholartok_assets.remote.path import Status
 from scholartok_assets.seals import DamagedError, read_seal, reusable, write_seal
 
 T = TypeVar("T")
@@ -31,6 +33,7 @@ class Scratch:
     out: Place
     seals_read: dict[Any, Any] = field(default_factory=dict, compare=False, repr=False)
     loaded: dict[Any, Any] = field(default_factory=dict, compare=False, repr=False)  # see `loaded_once`
+    _plan_versions: set[Status | None] = field(default_factory=set, compare=False, repr=False)
 
     @cached_property
     def root(self) -> Place:
@@ -55,7 +58,22 @@ class Scratch:
 
     @cached_property
     def plan(self) -> Plan:
+        self._plan_versions.add(self._plan_version())
         return Plan.model_validate(read_seal(self.plan_file).record)
+
+    def _plan_version(self) -> Status | None:
+        with suppress(FileNotFoundError):
+            return status_of(self.plan_file)
+        return None
+
+    def require_same_plan(self) -> None:
+        """A process that has stalled, or has outlived its run, must not write into what another has begun since."""
+        if (version := self._plan_version()) not in self._plan_versions:
+            if not ((now := Scratch(self.out)).sound_plan() and now.plan_key == self.plan_key):
+                raise ScholartokError(
+                    f"Another run has taken over {self.out}, or it was deleted. This run has stopped."
+                )
+            self._plan_versions.add(version)
 
     def start(self, plan: Plan) -> None:
         """This process reads the plan back, as every worker does, so that all derive the same names from it."""

@@ -61,8 +61,8 @@ def to_be_cut(plan: Plan, due: Mapping[int, Due], workers: int) -> dict[int, Boo
     return {index: start for index, start in starts.items() if start}
 
 
-def encode_stretch(scratch: Scratch, index: int, path: Path, fast: bool) -> bool:
-    """Says whether it went well."""
+def encode_in_file(scratch: Scratch, index: int, path: Path, fast: bool) -> bool:
+    """Replaces the stretch in that file by its batches. Says whether it went well."""
     with suppress(ScholartokError), path.open("r+b") as file:
         with closing(BatchEncoder(scratch, scratch.plan.subsets[index], pickle.load(file), fast=fast)) as encoder:
             file.seek(0)

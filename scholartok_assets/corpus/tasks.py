@@ -17,8 +17,8 @@ from scholartok_assets.arrays import groups
 from scholartok_assets.corpus.budget import Due
 from scholartok_assets.corpus.extents import Extent, seal_of
 from scholartok_assets.corpus.plan import Plan
-from scholartok_assets.corpus.progress import Meter, in_tokens
 from scholartok_assets.corpus.scratch import Scratch
+from scholartok_assets.meter import Meter, in_tokens
 from scholartok_assets.places import Place, each
 from scholartok_assets.records import Record
 from scholartok_assets.seals import DamagedError, reusable

@@ -24,6 +24,7 @@ from scholartok_assets.corpus.spot_check import Draw
 from scholartok_assets.corpus.templates import copied_tokenizer
 from scholartok_assets.encoding import Tokens, reserved_tokens
 from scholartok_assets.errors import InputError, shortage
+from scholartok_assets.meter import Meter, in_tokens
 from scholartok_assets.places import Place
 from scholartok_assets.recipe.schema import Output
 from scholartok_assets.release.checksums import differences
@@ -171,7 +172,7 @@ class _Split:
             require(agree, f"{self.learned:,} of its tokens are learned, and the manifest says {tally.num_learned:,}")
 
 
-def _problems(dataset: _Dataset, draw: Draw | None) -> Iterator[str]:
+def _problems(dataset: _Dataset, draw: Draw | None, meter: Meter) -> Iterator[str]:
     splits = dataset.splits
     first_uids = itertools.accumulate((tally.num_samples for tally in splits.values()), initial=0)
     for name, first_uid in zip(splits, first_uids, strict=False):
@@ -180,7 +181,9 @@ def _problems(dataset: _Dataset, draw: Draw | None) -> Iterator[str]:
             for place in dataset.shards(name):
                 path = dataset.out / place
                 for rows in READERS[dataset.output.format].read(path, dataset.vocabulary.dtype):
+                    before = split.tokens
                     split.add(rows, path)
+                    meter.add(split.tokens - before)
             place = f"the {name} split of {dataset.output.label} ({dataset.vocabulary.name})"
             split.require_counts(name)
         except MalformedError as error:
@@ -196,6 +199,8 @@ def verify_corpus(out: Place, *, sample: int = 0, seed: int = 0) -> tuple[Corpus
     manifest, draws = read_corpus(out), []
     apart = {(folder,): manifest.sources[name].splits for name, folder in source_folders(manifest.sources).items()}
     problems = differences(out, manifest.files, [STATISTICS])
+    tokens = sum(own.num_tokens for own in manifest.splits.values()) * len(manifest.outputs) * len(manifest.tokenizers)
+    meter = Meter("Reading", tokens, in_tokens, quiet_if_brief=True)
     for vocabulary in () if problems else manifest.tokenizers:
         file, reserved = (
             copied_tokenizer(out, vocabulary.folder, vocabulary.sha256),
@@ -212,7 +217,7 @@ def verify_corpus(out: Place, *, sample: int = 0, seed: int = 0) -> tuple[Corpus
             )
             for inner, splits in apart.items() if output.by_source else [((), manifest.splits)]:
                 dataset = _Dataset(out, manifest, output, vocabulary, reserved, inner, splits)
-                problems += _problems(dataset, draws[-1] if sample else None)
+                problems += _problems(dataset, draws[-1] if sample else None, meter)
     if problems:
         raise InputError(
             f"{out} is not a sound corpus: {some_of(problems, 10)}. Run the command that made it again, which mends "

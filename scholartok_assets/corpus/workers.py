@@ -21,12 +21,13 @@ from typing import TypeVar
 import psutil
 
 from scholartok_assets.corpus.budget import Due
-from scholartok_assets.corpus.encode import encode_lot, in_lots
+from scholartok_assets.corpus.lots import encode_lot, in_lots
 from scholartok_assets.corpus.progress import EncodingWatch
 from scholartok_assets.corpus.scratch import Scratch
-from scholartok_assets.corpus.stretches import Joined, StretchError, encode_stretch, encoded_stretches, to_be_cut
+from scholartok_assets.corpus.stretches import Joined, StretchError, encode_in_file, encoded_stretches, to_be_cut
 from scholartok_assets.corpus.tasks import AnyTask, Crew
 from scholartok_assets.errors import ScholartokError, combine, explain
+from scholartok_assets.machine import in_daemon
 from scholartok_assets.places import Place
 from scholartok_assets.sources.readers.rows import Bookmark
 
@@ -60,21 +61,6 @@ def _in_worker(work: Callable[..., T], out: Place, *arguments: object) -> T:
     return work(_scratch(out), *arguments)
 
 
-def _in_daemon(work: Callable[[], T]) -> Future[T]:
-    """Unlike a pool's thread, it is not waited for after an interrupt, though it may be stuck in a read."""
-    task = Future[T]()
-
-    def run() -> None:
-        task.set_running_or_notify_cancel()
-        try:
-            task.set_result(work())
-        except BaseException as error:
-            task.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    return task
-
-
 class _Processes:
     """A file that is cut has a thread here, which hands out its stretches and writes its parts."""
 
@@ -90,7 +76,7 @@ class _Processes:
 
     def _joined(self, index: int, start: Bookmark | None, fast: bool) -> Joined:
         def submit(path: Path) -> Future[bool]:
-            return self._submit(encode_stretch, index, path, fast)
+            return self._submit(encode_in_file, index, path, fast)
 
         def ahead() -> int:
             return 2 * self._count // len(self._under_way) + 1
@@ -108,7 +94,7 @@ class _Processes:
 
     def submit(self, lot: Mapping[int, Due]) -> Future[None]:
         if (index := min(lot)) in self._beginnings:
-            return _in_daemon(functools.partial(self._in_stretches, index, lot))
+            return in_daemon(functools.partial(self._in_stretches, index, lot))
         return self._submit(encode_lot, lot)
 
     def interrupt(self) -> None:

@@ -11,11 +11,14 @@ import dagster as dg
 from scholartok_assets.errors import InputError, ScholartokError
 
 BROKER = "SCHOLARTOK_BROKER"
+REDELIVERY = "SCHOLARTOK_REDELIVERY_SECONDS"
 _HELD = "unacked_index"  # in Redis, the tasks that workers hold, each with the time at which it was handed out
 
 
 def _redelivery_seconds() -> int:
-    return int(os.environ.get("SCHOLARTOK_REDELIVERY_SECONDS") or 120)
+    if not (written := os.environ.get(REDELIVERY) or "120").isdecimal() or not int(written):
+        raise InputError(f"{REDELIVERY} is {written!r}. Set it to a whole number of seconds, such as 120.")
+    return int(written)
 
 
 def celery_settings() -> dict[str, Any]:
@@ -60,7 +63,12 @@ def require_broker() -> None:
     try:
         with redis.Redis.from_url(os.environ[BROKER], socket_connect_timeout=10) as broker:
             broker.ping()
-    except (ValueError, redis.RedisError) as error:
+    except ValueError:  # its words could quote a part of the password
+        raise InputError(
+            f"{BROKER} is not an address like redis://:PASSWORD@HOST:6379/0. In a password, write marks as in a URL, "
+            "such as %2F for a slash."
+        ) from None
+    except redis.RedisError as error:
         raise ScholartokError(
             f"The Redis at {BROKER} does not answer ({error}). Start it, or correct the address."
         ) from None

@@ -7,14 +7,14 @@ own, with a step for each assignment, since only the results of one round tell w
 import logging
 import re
 import secrets
-import threading
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import wait
+from functools import partial
 
 import dagster as dg
 
-from scholartok_assets.corpus.assignments import assign, carry_out
+from scholartok_assets.corpus.assignments import assign, carry_out, withdraw
 from scholartok_assets.corpus.budget import Due
 from scholartok_assets.corpus.handouts import Handouts
 from scholartok_assets.corpus.progress import EncodingWatch
@@ -22,12 +22,15 @@ from scholartok_assets.corpus.scratch import Scratch
 from scholartok_assets.corpus.tasks import AnyTask, Crew
 from scholartok_assets.defs.broker import celery_executor, count_workers
 from scholartok_assets.defs.failures import QUIET, failure_of, reporting
+from scholartok_assets.errors import ScholartokError
+from scholartok_assets.machine import in_daemon
 from scholartok_assets.places import as_place
 
 log = logging.getLogger("scholartok")
 ON_CLUSTER = "scholartok/fan_out"  # a run with this tag has the workers make its corpus
 ROUND = "scholartok/round"
-ASSUMED_WORKERS = 16
+FEWEST_WORKERS = 4  # that the work is cut for, since more may join
+MOST_STARTS = 3  # of one step
 
 
 def _number(step: str) -> int:
@@ -50,32 +53,76 @@ def round_job(out: str, kind: str, prefix: str, count: int) -> dg.JobDefinition:
     return job
 
 
+class _Round:
+    """A Dagster run, as its events tell of it."""
+
+    def __init__(self, instance: dg.DagsterInstance) -> None:
+        self._instance, self.name = instance, secrets.token_hex(6)
+        self._seen, self._starts = set[int](), Counter[str]()
+
+    def _runs(self) -> Sequence[dg.DagsterRun]:
+        return self._instance.get_runs(dg.RunsFilter(tags={ROUND: self.name}))
+
+    def execute(self, scratch: Scratch, kind: str, count: int, tags: Mapping[str, str]) -> None:
+        arguments = {"out": str(scratch.out), "kind": kind, "prefix": self.name, "count": count}
+        job = dg.build_reconstructable_job(__name__, round_job.__name__, reconstructable_kwargs=arguments)
+        tags = {**tags, ROUND: self.name, "scholartok/corpus": str(scratch.out)}
+        with dg.execute_job(job, self._instance, run_config=QUIET, tags=tags) as result:
+            if result.success:
+                return
+            if not self._instance.all_logs(result.run_id, dg.DagsterEventType.STEP_START):
+                raise ScholartokError(
+                    "The workers could not begin their tasks. All must run this version of scholartok, and reach the "
+                    "database that the home's dagster/dagster.yaml names, such as PostgreSQL. A worker's log says more."
+                )
+            raise failure_of(result)
+
+    def _note_start(self, step: str) -> None:
+        self._starts[step] += 1
+        if self._starts[step] > MOST_STARTS:
+            raise ScholartokError(
+                f"The step {step} has lost its worker {MOST_STARTS} times, perhaps for lack of memory. "
+                "Start the workers with a lower --concurrency, and run the same command again."
+            )
+        if self._starts[step] > 1:
+            log.warning("Warning: the step %s has lost its worker, and is done again.", step)
+
+    def newly_done(self) -> Iterator[int]:
+        """The numbers of the assignments."""
+        kinds = {dg.DagsterEventType.STEP_START, dg.DagsterEventType.STEP_SUCCESS}
+        for run in self._runs():
+            for record in self._instance.get_records_for_run(run.run_id, of_type=kinds).records:
+                if record.storage_id not in self._seen:
+                    self._seen.add(record.storage_id)
+                    if (entry := record.event_log_entry).dagster_event_type == dg.DagsterEventType.STEP_START:
+                        self._note_start(entry.step_key or "")
+                    else:
+                        yield _number(entry.step_key or "")
+
+    def cancel(self) -> None:
+        for run in (run for run in self._runs() if not run.is_finished):
+            self._instance.report_run_canceled(run)
+
+
 class Cluster(Crew):
     def __init__(self, instance: dg.DagsterInstance, parent_run: str | None = None) -> None:
-        self._instance, self._handouts = instance, Handouts(self)
+        self._instance, self._handouts, self._answered = instance, Handouts(self), -1
         self._tags = {"scholartok/for_run": parent_run} if parent_run else {}
 
-    @cached_property
-    def count(self) -> int:  # type: ignore[override]
-        if count := count_workers():
-            log.info("Handing the work to the cluster, which takes %d tasks at once", count)
-        else:
-            log.warning("Warning: no worker has answered. The run waits until `scholartok worker` is started.")
-        return count or ASSUMED_WORKERS
+    def _count_workers(self) -> None:
+        if (answered := count_workers()) != self._answered:
+            if answered:
+                log.info("The cluster takes %d tasks at once", answered)
+            else:
+                log.warning("Warning: no worker has answered. The run waits until `scholartok worker` is started.")
+        self._answered, self.count = answered, max(answered, FEWEST_WORKERS)
 
     def encode(self, scratch: Scratch, due: Mapping[int, Due]) -> None:
+        self._count_workers()
         tasks, watch = self._handouts.tasks(scratch, due), EncodingWatch(scratch, due)
         self.run(scratch, tasks, lambda _: None, watch.glance)
         watch.look()
         self._handouts.clear_up(scratch)
-
-    def _succeeded(self, prefix: str) -> list[int]:
-        runs, success = (
-            self._instance.get_run_ids(dg.RunsFilter(tags={ROUND: prefix})),
-            dg.DagsterEventType.STEP_SUCCESS,
-        )
-        found = (record for run in runs for record in self._instance.get_records_for_run(run, of_type=success).records)
-        return [_number(record.event_log_entry.step_key or "") for record in found]
 
     def run(
         self,
@@ -86,28 +133,21 @@ class Cluster(Crew):
     ) -> None:
         if not tasks:
             return
-        prefix, ended = secrets.token_hex(6), threading.Event()
-        waiting = dict(enumerate(assign(scratch, tasks, self.count, prefix).values()))
-        kind = re.sub("(?<!^)(?=[A-Z])", "_", type(tasks[0]).__name__).lower()
-        arguments = {"out": str(scratch.out), "kind": kind, "prefix": prefix, "count": len(waiting)}
-        job = dg.build_reconstructable_job(__name__, round_job.__name__, reconstructable_kwargs=arguments)
-
-        def follow() -> None:
-            is_last = False
-            while not is_last:
-                is_last = ended.wait(1)
-                for number in self._succeeded(prefix):
-                    for task in waiting.pop(number, ()):
-                        done(task)
+        self._count_workers()
+        own = _Round(self._instance)
+        names = assign(scratch, tasks, self.count, own.name)
+        kinds = (re.sub("(?<!^)(?=[A-Z])", "_", type(task).__name__).lower() for task in tasks)
+        waiting, kind = dict(enumerate(names.values())), "_or_".join(dict.fromkeys(kinds))
+        # Interrupted itself, Dagster would wait for every task that it has handed out, even if no worker is left.
+        execution, is_over = in_daemon(partial(own.execute, scratch, kind, len(names), self._tags)), False
+        try:
+            while not is_over:
+                is_over = bool(wait([execution], timeout=1).done)
+                for task in (task for number in own.newly_done() for task in waiting.pop(number, ())):
+                    done(task)
                 meanwhile()
-
-        with ThreadPoolExecutor(1) as pool:
-            following = pool.submit(follow)
-            try:
-                tags = self._tags | {ROUND: prefix, "scholartok/corpus": str(scratch.out)}
-                with dg.execute_job(job, self._instance, run_config=QUIET, tags=tags) as result:
-                    if not result.success:
-                        raise failure_of(result)
-            finally:
-                ended.set()
-        following.result()
+        except BaseException:
+            own.cancel()
+            withdraw(scratch, names)
+            raise
+        execution.result()

@@ -11,9 +11,11 @@ from typing import Any
 
 from scholartok_assets.errors import InputError, refuse_url
 from scholartok_assets.machine import cores
-from scholartok_assets.places import Place, each, files_under, sha256_of
+from scholartok_assets.meter import Meter
+from scholartok_assets.places import Place, each, files_under, sha256_of, status_of
 from scholartok_assets.records import FORMAT_VERSION
 from scholartok_assets.sources.tokenizer_files import TokenizerFile
+from scholartok_assets.text import size
 
 
 def read_manifest(folder: Place) -> dict[str, Any]:
@@ -39,8 +41,14 @@ def file_names(folder: Place) -> list[str]:
 
 
 def checksums(folder: Place, names: Collection[str]) -> dict[str, str]:
+    paths, found = [folder / name for name in names], dict[str, str]()
+    sizes = [status.size for status in each(folder, status_of, paths)]
+    meter = Meter("Checking files", sum(sizes), size, quiet_if_brief=True)
     with ThreadPoolExecutor(cores()) as pool:
-        return dict(zip(names, pool.map(sha256_of, (folder / name for name in names)), strict=True))
+        for name, own, sha256 in zip(names, sizes, pool.map(sha256_of, paths), strict=True):
+            found[name] = sha256
+            meter.add(own)
+    return found
 
 
 def damaged(folder: Place, expected: Mapping[str, str]) -> dict[str, str]:

@@ -56,8 +56,12 @@ class RemotePath:
         """Every request must be one that can be repeated."""
 
         def once() -> T:
-            with asking(self.url, verb), suppress(*[FileNotFoundError] * (verb != "write")):
-                return request(*connect(self.url, use_listings_cache=False))
+            with asking(self.url, verb):
+                try:
+                    return request(*connect(self.url, use_listings_cache=False))
+                except FileNotFoundError:
+                    if verb == "write":  # then it is the bucket that is missing
+                        raise
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), self.url)
 
         for pause in PAUSES:

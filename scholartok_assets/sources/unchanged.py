@@ -2,6 +2,7 @@
 
 import io
 import os
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,12 @@ _LOCAL = LocalFileSystem()
 def stamp(status: os.stat_result) -> str:
     """It changes whenever the file does, and is the same under all of the file's names."""
     return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}:{status.st_ino}"
+
+
+@lru_cache(1 << 10)
+def _digest_under(_stamp: str, path: str) -> str:
+    """A huge file is opened anew for each of its stretches."""
+    return file_digest(Path(path))
 
 
 class UnchangedFile(io.RawIOBase):
@@ -60,7 +67,7 @@ class UnchangedFile(io.RawIOBase):
                 if (now := stamp(os.stat(self._path))) == self._stamp:
                     self._position += count
                     return count
-                if file_digest(Path(self._path)) != self._digest:
+                if _digest_under(now, self._path) != self._digest:
                     raise changed_input(self._path, "has changed")
                 self._stamp = now
                 self._release()

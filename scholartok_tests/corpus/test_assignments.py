@@ -1,19 +1,23 @@
 """What a cluster does with a corpus, without the broker: every task travels as data, to a worker that knows nothing."""
 
 import itertools
+import os
 import secrets
+import socket
 
 import pytest
 
-from scholartok_assets.corpus import workers
+from scholartok_assets.corpus import lots, parts, workers
 from scholartok_assets.corpus.assignments import assign, carry_out
 from scholartok_assets.corpus.handouts import Handouts
 from scholartok_assets.corpus.tasks import Crew
+from scholartok_assets.disk import file_digest
 from scholartok_assets.errors import ScholartokError
+from scholartok_assets.sources import unchanged
 from scholartok_tests.corpus.test_cleaning import EVERYTHING, FIRST, SECOND
-from scholartok_tests.corpus.test_stretches import SMALL, saved, with_bad_lines
+from scholartok_tests.corpus.test_stretches import SMALL, saved, untidy_rows, with_bad_lines
 from scholartok_tests.support.running import read, shards
-from scholartok_tests.support.text import prose
+from scholartok_tests.support.text import jsonl, prose
 
 
 class Strangers(Crew):
@@ -102,6 +106,34 @@ def test_small_files_share_a_task_and_a_bad_one_stops_no_other(tokenize, tmp_pat
     crew = on_strangers()
     assert shards(tokenize(source=folder)) == shards(alone)
     assert [len(task.lot) for own in crew.rounds[0] for task in own] == [1]
+
+
+def test_small_files_that_are_encoded_together_give_what_each_gives_alone(tokenize, tmp_path, monkeypatch):
+    (folder := tmp_path / "small").mkdir()
+    rows = untidy_rows()
+    for number in range(60):
+        (folder / f"{number}.jsonl").write_bytes(jsonl(rows[2 * number : 2 * number + number % 4]))
+    options = ["--validation-percent", 10, "--shuffle", "true", "--provenance"]
+    together = tokenize(*options, source=folder, out="together")
+    monkeypatch.setattr(lots, "is_small", lambda *_: False)
+    monkeypatch.setattr(parts, "is_small", lambda *_: False)
+    assert shards(tokenize(*options, source=folder)) == shards(together)
+
+
+def test_a_touched_file_is_hashed_again_once_and_not_for_each_stretch(tokenize, tmp_path, on_strangers, monkeypatch):
+    source, crew, hashed = saved(tmp_path, "a.jsonl"), on_strangers(), []
+    monkeypatch.setattr(crew, "encode", lambda *given: os.utime(source, (1, 1)) or Strangers.encode(crew, *given))
+    monkeypatch.setattr(unchanged, "file_digest", lambda path: hashed.append(path) or file_digest(path))
+    tokenize(*SMALL, source=source)
+    assert hashed == [source]
+
+
+@pytest.mark.parametrize("options", [(), SMALL])
+def test_a_worker_that_cannot_see_an_input_is_named(tokenize, tmp_path, on_strangers, monkeypatch, options):
+    source, crew = saved(tmp_path, "a.jsonl"), on_strangers()
+    monkeypatch.setattr(crew, "run", lambda *given: source.unlink(missing_ok=True) or Strangers.run(crew, *given))
+    assert f"The worker on {socket.gethostname()} cannot read" in tokenize(*options, source=source, status=2)
+    assert len(crew.rounds) == 1
 
 
 def test_workers_whose_parts_land_elsewhere_end_the_run(tokenize, on_strangers, monkeypatch):

@@ -1,16 +1,19 @@
 """A corpus in a bucket has the bytes of one on a disk, whatever befalls the run."""
 
+import hashlib
 import os
 import random
 import signal
 import subprocess
 import threading
+from types import SimpleNamespace
 
 import pytest
 from s3fs import S3FileSystem
 
 from scholartok_assets.corpus import assemble, encode, run
 from scholartok_assets.corpus.manifest import STATISTICS
+from scholartok_assets.corpus.writers import folder
 from scholartok_assets.errors import ScholartokError
 from scholartok_assets.remote import lease
 from scholartok_assets.remote import path as remote
@@ -176,6 +179,25 @@ def test_a_run_that_has_lost_its_lease_writes_no_shard(tokenize, s3, monkeypatch
     assert "Another run has taken over" in tokenize(out=f"{s3.url}/out", status=1)
     assert not any(name.startswith("default/") for name in stored(s3))
     assert s3.get("out/.lock") == b"another's"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["llmc", "nanogpt"])
+def test_a_run_that_stalls_with_a_shard_in_hand_leaves_its_successors_corpus_alone(tokenize, s3, monkeypatch, kind):
+    honest, theirs, url = hashlib.file_digest, {}, f"{s3.url}/out"
+
+    def stall(file, name):
+        if file.writable() and not theirs:
+            theirs["begun"] = True
+            s3.delete(*(f"out/{name}" for name in s3.tree("out")))
+            tokenize("--format", kind, "--shuffle-seed", 2, out=url)
+            theirs.update(whole=s3.tree("out"))
+        return honest(file, name)
+
+    monkeypatch.setattr(lease, "BEAT_SECONDS", 600)
+    monkeypatch.setattr(folder, "hashlib", SimpleNamespace(file_digest=stall))
+    assert "Another run has taken over" in tokenize("--format", kind, "--shuffle-seed", 1, out=url, status=1)
+    assert s3.tree("out") == theirs["whole"]
 
 
 def test_a_wrong_address_is_named_and_other_objects_are_left_alone(tokenize, s3, cli):

@@ -11,7 +11,7 @@ import pytest
 
 from scholartok_tests.corpus.test_bucket import stored
 from scholartok_tests.support.cluster import Cluster
-from scholartok_tests.support.running import scholartok, shards, tree
+from scholartok_tests.support.running import scholartok, shards, tree, wait_for
 from scholartok_tests.support.s3 import proxy
 from scholartok_tests.support.text import jsonl, packed, records, write_recipe
 
@@ -66,6 +66,42 @@ def test_three_workers_that_share_no_disk_lose_one_and_give_the_bytes_of_one_mac
     assert "M tokens/s" in told
     assert not [path for own in cluster.workers for path in own.rglob("*") if path.is_file() and path.name != "log"]
     assert list(tree(cluster.home)) == ["dagster/dagster.yaml"]
+
+
+def test_ctrl_c_ends_a_run_without_workers_and_one_that_keeps_losing_them_gives_up(cluster, inputs, release, tmp_path):
+    options = [inputs[0], "--tokenizer", release, "--out", tmp_path / "out"]
+    with cluster.launching("tokenize", *options) as process:
+        wait_for(lambda: cluster.instance.get_run_ids(dg.RunsFilter(statuses=[dg.DagsterRunStatus.STARTED])))
+        process.send_signal(signal.SIGINT)
+        told = process.communicate(timeout=30)[1]
+    assert "no worker has answered" in told
+    assert "Traceback" not in told
+    assert [run.status for run in cluster.instance.get_runs()] == [dg.DagsterRunStatus.CANCELED]
+
+    (tmp_path / "sitecustomize.py").write_text(
+        "import os, scholartok_assets.corpus.lots as e; e.encode_lot = lambda *_: os.kill(os.getpid(), 9)"
+    )
+    cluster.start_workers(1, PYTHONPATH=str(tmp_path))
+    with cluster.launching("tokenize", *options) as process:
+        told = process.communicate(timeout=200)[1]
+    assert process.returncode == 1
+    assert "has lost its worker 3 times" in told
+
+
+def test_mistakes_in_setting_a_cluster_up_are_named(cluster, inputs, release, tmp_path):
+    command = ["tokenize", inputs[0], "--tokenizer", release, "--out", tmp_path / "out", "--cluster", "--home"]
+    for settings, words in {
+        ("SCHOLARTOK_BROKER", "redis://:Made/Up@127.0.0.1:9/0"): "such as %2F",
+        ("SCHOLARTOK_REDELIVERY_SECONDS", "2m"): "a whole number of seconds",
+    }.items():
+        told = scholartok(*command, cluster.home, status=2, env=os.environ | dict([settings])).stderr
+        assert words in told
+        assert "Made" not in told
+    cluster.start_workers(1)
+    (apart := tmp_path / "apart/dagster").mkdir(parents=True)
+    (apart / "dagster.yaml").write_text("telemetry: {enabled: false}\nstorage: {sqlite: {base_dir: {env: TMPDIR}}}")
+    told = scholartok(*command, apart.parent, status=1, env=os.environ | {"TMPDIR": str(apart)}).stderr
+    assert "reach the database" in told
 
 
 def test_a_recipes_slow_task_is_handed_out_once_and_its_run_shows_the_progress(cluster, s3, s3_server, tmp_path):

@@ -43,10 +43,10 @@ SAVED = {
 @pytest.fixture
 def in_threads(monkeypatch):
     """Workers that start at once. Gives the outcome of each stretch."""
-    outcomes, honest = [], stretches.encode_stretch
+    outcomes, honest = [], stretches.encode_in_file
     monkeypatch.setattr(workers, "ProcessPoolExecutor", lambda count, *_: workers.ThreadPoolExecutor(count))
     monkeypatch.setattr(workers, "_scratch", workers.Scratch)
-    monkeypatch.setattr(workers, "encode_stretch", lambda *given: outcomes.append(own := honest(*given)) or own)
+    monkeypatch.setattr(workers, "encode_in_file", lambda *given: outcomes.append(own := honest(*given)) or own)
     return outcomes
 
 

@@ -92,9 +92,8 @@ def test_a_name_that_the_hub_forbids_is_bad_input(hub):
         pin(source(repo="o/a--b"), None)
 
 
-@pytest.mark.parametrize("command", ["verify", "check"])
-def test_a_url_is_not_taken_for_a_local_path(cli, command):
-    assert "s3:// cannot be used here" in cli(command, "s3://bucket/x", status=2).err
+def test_a_url_is_not_taken_for_a_local_path(cli):
+    assert "s3:// cannot be used here" in cli("check", "s3://bucket/x", status=2).err
 
 
 @pytest.mark.parametrize("on_hub", [False, True])

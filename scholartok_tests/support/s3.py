@@ -48,8 +48,9 @@ class Bucket:
     def get(self, key):
         return self.client.get_object(Bucket=self.name, Key=key)["Body"].read()
 
-    def delete(self, key):
-        self.client.delete_object(Bucket=self.name, Key=key)
+    def delete(self, *keys):
+        for key in keys:
+            self.client.delete_object(Bucket=self.name, Key=key)
 
 
 @dataclass

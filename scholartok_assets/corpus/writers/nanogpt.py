@@ -9,11 +9,11 @@ import pickle
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from scholartok_assets.corpus.progress import Meter, in_tokens
 from scholartok_assets.corpus.shards import Shard
 from scholartok_assets.corpus.writers.binaries import short_name, write_tokens
 from scholartok_assets.corpus.writers.folder import Folder, by_vocabulary_and_split, vocabulary_folder
 from scholartok_assets.disk import file_digest, sync
+from scholartok_assets.meter import Meter, in_tokens
 from scholartok_assets.records import digest
 from scholartok_assets.remote.path import RemotePath
 from scholartok_assets.seals import DamagedError, Span, digests
@@ -70,6 +70,7 @@ def _join(shards: Sequence[Shard], folder: Folder, out: RemotePath) -> str:
             if not written.is_still(path.status()):
                 raise DamagedError(path)
             meter.add(written.size // WIDTH, written.size // WIDTH)
+        folder.scratch.require_same_plan()
 
     (out / folder.in_corpus(short_name(shards[0], ".bin"))).upload(WIDTH * tokens, content)
     return whole.hexdigest()
