@@ -15,7 +15,7 @@ from typing import IO, TypeVar
 
 from scholartok_assets.disk import locked, replacing
 from scholartok_assets.remote.lease import leased
-from scholartok_assets.remote.path import REQUESTS_AT_ONCE, RemotePath, Status
+from scholartok_assets.remote.path import REQUESTS_AT_ONCE, RemotePath, Status, delete_together
 
 Place = Path | RemotePath
 T = TypeVar("T")
@@ -73,11 +73,23 @@ def files_under(folder: Place) -> dict[str, Status]:
     return found
 
 
+def remove(paths: Iterable[Place]) -> None:
+    """Files of one disk or store, which need not exist."""
+    remote = list[RemotePath]()
+    for path in paths:
+        if isinstance(path, Path):
+            path.unlink(missing_ok=True)
+        else:
+            remote.append(path)
+    if remote and not delete_together(remote):
+        each(remote[0], RemotePath.unlink, remote)
+
+
 def remove_tree(folder: Place) -> None:
     if isinstance(folder, Path):
         shutil.rmtree(folder, ignore_errors=True)
     else:
-        each(folder, lambda name: (folder / name).unlink(), folder.files())
+        remove(folder / name for name in folder.files())
 
 
 def upload(file: IO[bytes], path: RemotePath) -> None:

@@ -18,7 +18,7 @@ import pyarrow as pa
 
 from scholartok_assets.corpus.plan import Plan
 from scholartok_assets.errors import ScholartokError
-from scholartok_assets.places import Place, as_place, each, files_under, is_within, remove_tree, status_of
+from scholartok_assets.places import Place, as_place, files_under, is_within, remove, remove_tree, status_of
 from scholartok_assets.remote.path import Status
 from scholartok_assets.seals import DamagedError, read_seal, reusable, write_seal
 
@@ -138,7 +138,7 @@ class Scratch:
 
     def free(self, paths: Iterable[Place]) -> None:
         """Delete files that have served, unless they are among the parts that the user keeps."""
-        each(self.root, lambda path: path.unlink(missing_ok=True), (own for own in paths if is_within(own, self.root)))
+        remove(path for path in paths if is_within(path, self.root))
 
     @property
     def layout(self) -> Place:

@@ -4,6 +4,7 @@ The process that makes the corpus keeps the home, and decides what is due. Each 
 own, with a step for each assignment, since only the results of one round tell whether another is needed.
 """
 
+import itertools
 import logging
 import re
 import secrets
@@ -31,6 +32,7 @@ ON_CLUSTER = "scholartok/fan_out"  # a run with this tag has the workers make it
 ROUND = "scholartok/round"
 FEWEST_WORKERS = 4  # that the work is cut for, since more may join
 MOST_STARTS = 3  # of one step
+POLL_SECONDS = 4
 
 
 def _number(step: str) -> int:
@@ -58,7 +60,8 @@ class _Round:
 
     def __init__(self, instance: dg.DagsterInstance) -> None:
         self._instance, self.name = instance, secrets.token_hex(6)
-        self._seen, self._starts = set[int](), Counter[str]()
+        self._run_id, self._starts = "", Counter[str]()
+        self._cursor: str | None = None
 
     def _runs(self) -> Sequence[dg.DagsterRun]:
         return self._instance.get_runs(dg.RunsFilter(tags={ROUND: self.name}))
@@ -88,16 +91,15 @@ class _Round:
             log.warning("Warning: the step %s has lost its worker, and is done again.", step)
 
     def newly_done(self) -> Iterator[int]:
-        """The numbers of the assignments."""
+        """The numbers of the assignments. The database may show an event so late that it is missed."""
+        self._run_id = self._run_id or "".join(run.run_id for run in self._runs())
         kinds = {dg.DagsterEventType.STEP_START, dg.DagsterEventType.STEP_SUCCESS}
-        for run in self._runs():
-            for record in self._instance.get_records_for_run(run.run_id, of_type=kinds).records:
-                if record.storage_id not in self._seen:
-                    self._seen.add(record.storage_id)
-                    if (entry := record.event_log_entry).dagster_event_type == dg.DagsterEventType.STEP_START:
-                        self._note_start(entry.step_key or "")
-                    else:
-                        yield _number(entry.step_key or "")
+        records, self._cursor, _ = self._instance.get_records_for_run(self._run_id, self._cursor, kinds)
+        for entry in (record.event_log_entry for record in records):
+            if entry.dagster_event_type == dg.DagsterEventType.STEP_START:
+                self._note_start(entry.step_key or "")
+            else:
+                yield _number(entry.step_key or "")
 
     def cancel(self) -> None:
         for run in (run for run in self._runs() if not run.is_finished):
@@ -139,10 +141,9 @@ class Cluster(Crew):
         kinds = (re.sub("(?<!^)(?=[A-Z])", "_", type(task).__name__).lower() for task in tasks)
         waiting, kind = dict(enumerate(names.values())), "_or_".join(dict.fromkeys(kinds))
         # Interrupted itself, Dagster would wait for every task that it has handed out, even if no worker is left.
-        execution, is_over = in_daemon(partial(own.execute, scratch, kind, len(names), self._tags)), False
+        execution = in_daemon(partial(own.execute, scratch, kind, len(names), self._tags))
         try:
-            while not is_over:
-                is_over = bool(wait([execution], timeout=1).done)
+            while not wait([execution], POLL_SECONDS).done:
                 for task in (task for number in own.newly_done() for task in waiting.pop(number, ())):
                     done(task)
                 meanwhile()
@@ -151,3 +152,5 @@ class Cluster(Crew):
             withdraw(scratch, names)
             raise
         execution.result()
+        for task in itertools.chain.from_iterable(waiting.values()):
+            done(task)

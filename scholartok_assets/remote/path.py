@@ -1,11 +1,12 @@
 """An object or a prefix in a bucket, with those of `Path`'s methods that a corpus needs."""
 
 import errno
+import glob
 import io
 import os
 import posixpath
 import time
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import PurePosixPath
@@ -167,3 +168,14 @@ class RemotePath:
 
     def mkdir(self, **_: bool) -> None:
         pass
+
+
+def delete_together(paths: Sequence[RemotePath]) -> bool:
+    """Objects of one store, in few requests. False if that cannot be done, as some stores refuse it."""
+    if any(glob.has_magic(path.url) for path in paths):  # fsspec would take it for a pattern
+        return False
+    with suppress(ScholartokError), asking(paths[0].url, "delete"):
+        system, _ = connect(paths[0].url, use_listings_cache=False)
+        system.rm([system._strip_protocol(path.url) for path in paths])
+        return True
+    return False

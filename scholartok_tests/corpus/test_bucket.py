@@ -65,7 +65,7 @@ def test_cut_connections_and_503s_change_nothing_and_the_manifest_comes_last(mix
     draw, faults, written = random.Random(0), [], []
 
     def fault(_, method, path):
-        written.extend([path] * (method in ("PUT", "POST") and ".lock" not in path))
+        written.extend([path] * (method in ("PUT", "POST") and not path.endswith((".lock", "?delete"))))
         faults.append(draw.choice([503, "lost", "cut"]) if draw.random() < 0.04 else None)
         return faults[-1]
 
