@@ -2,6 +2,7 @@
 
 import os
 import time
+import warnings
 from contextlib import suppress
 from importlib.util import find_spec
 from typing import Any
@@ -40,7 +41,7 @@ def celery_settings() -> dict[str, Any]:
 def _require_extra() -> None:
     if not find_spec("dagster_celery"):
         raise InputError(
-            f"{BROKER} is set, but the cluster extra is missing. In the checkout, run: pip install '.[cluster]'"
+            f"{BROKER} is set, but the cluster extra is missing. Install it: pip install 'PATH/TO/CHECKOUT[cluster]'"
         )
 
 
@@ -48,6 +49,8 @@ def celery_executor() -> dg.ExecutorDefinition:
     _require_extra()
     from dagster_celery import celery_executor as executor
 
+    # The executor registers its task anew for each step.
+    warnings.filterwarnings("ignore", "Task name 'execute_plan' is already registered")
     # By name, so that a password in the address stays out of the run's stored config.
     return executor.configured(  # type: ignore[no-any-return]
         {"broker": {"env": BROKER}, "backend": {"env": BROKER}, "config_source": celery_settings()}

@@ -10,7 +10,8 @@ import re
 import secrets
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import wait
+from concurrent.futures import Future, wait
+from contextlib import suppress
 from functools import partial
 
 import dagster as dg
@@ -22,7 +23,7 @@ from scholartok_assets.corpus.progress import EncodingWatch
 from scholartok_assets.corpus.scratch import Scratch
 from scholartok_assets.corpus.tasks import AnyTask, Crew
 from scholartok_assets.defs.broker import celery_executor, count_workers
-from scholartok_assets.defs.failures import QUIET, failure_of, reporting
+from scholartok_assets.defs.failures import QUIET, failure_of, forwarding, reporting
 from scholartok_assets.errors import ScholartokError
 from scholartok_assets.machine import in_daemon
 from scholartok_assets.places import as_place
@@ -33,6 +34,7 @@ ROUND = "scholartok/round"
 FEWEST_WORKERS = 4  # that the work is cut for, since more may join
 MOST_STARTS = 3  # of one step
 POLL_SECONDS = 4
+POLLS_A_ROLL_CALL = 8
 
 
 def _number(step: str) -> int:
@@ -101,6 +103,10 @@ class _Round:
             else:
                 yield _number(entry.step_key or "")
 
+    def tell(self, _level: int, line: str) -> None:
+        for run in self._runs():
+            self._instance.report_engine_event(line, run)
+
     def cancel(self) -> None:
         for run in (run for run in self._runs() if not run.is_finished):
             self._instance.report_run_canceled(run)
@@ -110,14 +116,28 @@ class Cluster(Crew):
     def __init__(self, instance: dg.DagsterInstance, parent_run: str | None = None) -> None:
         self._instance, self._handouts, self._answered = instance, Handouts(self), -1
         self._tags = {"scholartok/for_run": parent_run} if parent_run else {}
+        if "Sqlite" in type(instance.run_storage).__name__:
+            log.warning(
+                "Warning: Dagster's database is SQLite, which workers on other machines cannot reach. "
+                "Name a PostgreSQL database in the home's dagster/dagster.yaml."
+            )
 
     def _count_workers(self) -> None:
         if (answered := count_workers()) != self._answered:
             if answered:
-                log.info("The cluster takes %d tasks at once", answered)
+                log.info("Tasks that the cluster takes at once: %d", answered)
             else:
                 log.warning("Warning: no worker has answered. The run waits until `scholartok worker` is started.")
         self._answered, self.count = answered, max(answered, FEWEST_WORKERS)
+
+    def _polls(self, execution: Future[None]) -> Iterator[None]:
+        for count in itertools.count(1):
+            if wait([execution], POLL_SECONDS).done:
+                return
+            if not count % POLLS_A_ROLL_CALL:
+                with suppress(ScholartokError):  # the executor itself waits for a broker that is away
+                    self._count_workers()
+            yield
 
     def encode(self, scratch: Scratch, due: Mapping[int, Due]) -> None:
         self._count_workers()
@@ -142,15 +162,17 @@ class Cluster(Crew):
         waiting, kind = dict(enumerate(names.values())), "_or_".join(dict.fromkeys(kinds))
         # Interrupted itself, Dagster would wait for every task that it has handed out, even if no worker is left.
         execution = in_daemon(partial(own.execute, scratch, kind, len(names), self._tags))
-        try:
-            while not wait([execution], POLL_SECONDS).done:
-                for task in (task for number in own.newly_done() for task in waiting.pop(number, ())):
-                    done(task)
-                meanwhile()
-        except BaseException:
-            own.cancel()
-            withdraw(scratch, names)
-            raise
-        execution.result()
-        for task in itertools.chain.from_iterable(waiting.values()):
-            done(task)
+        with forwarding(own.tell):
+            try:
+                for _ in self._polls(execution):
+                    for task in (task for number in own.newly_done() for task in waiting.pop(number, ())):
+                        done(task)
+                    meanwhile()
+            except BaseException:
+                own.cancel()
+                withdraw(scratch, names)
+                log.info("The workers finish what they have in hand. The same command goes on from there.")
+                raise
+            execution.result()
+            for task in itertools.chain.from_iterable(waiting.values()):
+                done(task)

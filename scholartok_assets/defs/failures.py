@@ -1,7 +1,7 @@
 """Errors that a person can act on, on their way into a Dagster run's log and out of it."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import dagster as dg
@@ -14,29 +14,37 @@ QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
 class _Forward(logging.Handler):
-    def __init__(self, target: logging.Logger) -> None:
+    def __init__(self, tell: Callable[[int, str], object]) -> None:
         super().__init__()
-        self.target = target
+        self.tell = tell
 
     def emit(self, record: logging.LogRecord) -> None:
-        self.target.log(record.levelno, "%s", record.getMessage())
+        self.tell(record.levelno, record.getMessage())
+
+
+@contextmanager
+def forwarding(tell: Callable[[int, str], object]) -> Iterator[None]:
+    """`tell` also gets each line of progress, with its level."""
+    log, forward = logging.getLogger("scholartok"), _Forward(tell)
+    log.setLevel(logging.INFO)
+    log.addHandler(forward)
+    try:
+        yield
+    finally:
+        log.removeHandler(forward)
 
 
 @contextmanager
 def reporting(run_log: logging.Logger) -> Iterator[None]:
     """Progress goes to the run's log, and an error that a person can act on is shown as its message alone."""
-    log, forward = logging.getLogger("scholartok"), _Forward(run_log)
-    log.setLevel(logging.INFO)
-    log.addHandler(forward)
     try:
-        yield
+        with forwarding(lambda level, line: run_log.log(level, "%s", line)):
+            yield
     except Exception as error:
         if known := explain(error):
             damaged = {"damaged": str(known.path)} if isinstance(known, DamagedError) else {}
             raise dg.Failure(str(known), {"exit_status": known.exit_status, **damaged}, allow_retries=False) from None
         raise
-    finally:
-        log.removeHandler(forward)
 
 
 def failure_of(result: dg.ExecuteInProcessResult | dg.JobExecutionResult) -> ScholartokError:

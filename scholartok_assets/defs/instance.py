@@ -50,6 +50,7 @@ def open_instance(home: Home) -> dg.DagsterInstance:
         instance.get_runs_count()
     except Exception as error:  # each kind of storage raises its own
         cause = explain(error) or f"{type(error).__name__}: {str(error).strip()[:300]}"
+        cause = f"{cause}: {str(error.__cause__).strip()[:300]}" if error.__cause__ else cause
         raise ScholartokError(
             f"Dagster cannot open its run history ({cause}). Check {folder / 'dagster.yaml'}."
         ) from None

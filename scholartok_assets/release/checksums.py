@@ -23,8 +23,11 @@ def read_manifest(folder: Place) -> dict[str, Any]:
         refuse_url(folder, "Download the folder, and name that copy")
     path = folder / "manifest.json"
     if not path.is_file():
+        if (folder / ".unfinished/plan.json").exists():
+            raise InputError(f"{folder} is an unfinished corpus. To finish it, repeat the command that began it.")
         raise InputError(
-            f"{folder} has no manifest.json. Name a release, like data/releases/ID/current, or a finished corpus."
+            f"{folder} {'has no manifest.json' if folder.exists() else 'does not exist'}. "
+            "Name a release, like data/releases/ID/current, or a finished corpus."
         )
     try:
         manifest: dict[str, Any] = json.loads(path.read_bytes())

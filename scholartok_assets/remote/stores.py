@@ -52,7 +52,8 @@ def asking(url: str, verb: str = "read") -> Iterator[None]:
         raise
     except FileNotFoundError:
         if verb == "write":
-            raise InputError(f"The bucket of {url} does not exist. Create it, or correct the address.") from None
+            bucket = "/".join(url.split("/")[:3])
+            raise InputError(f"The bucket {bucket} does not exist. Create it, or correct the address.") from None
         unseen = "cannot be fetched without a login" if url.startswith("http") else "is empty"
         raise InputError(f"{url} does not exist, or {unseen}. Correct the address.") from None
     except PermissionError:

@@ -1,6 +1,7 @@
 """A corpus on real Celery workers, which share only the broker, the database and the bucket."""
 
 import os
+import re
 import signal
 import time
 from collections import Counter
@@ -64,6 +65,9 @@ def test_three_workers_that_share_no_disk_lose_one_and_give_the_bytes_of_one_mac
     kinds = Counter(step.rpartition("_")[0] for _, step in cluster.starts())
     assert min(kinds[kind] for kind in ("encode_stretch", "sort_hashes", "search_bucket", "deal", "write_shard")) > 1
     assert "M tokens/s" in told
+    assert "DuplicateTaskNameWarning" not in told
+    logged = (entry.message for run in cluster.instance.get_run_ids() for entry in cluster.instance.all_logs(run))
+    assert any(line.startswith("Writing: ") and line.endswith(" left") for line in logged)
     assert not [path for own in cluster.workers for path in own.rglob("*") if path.is_file() and path.name != "log"]
     assert list(tree(cluster.home)) == ["dagster/dagster.yaml"]
 
@@ -75,6 +79,7 @@ def test_ctrl_c_ends_a_run_without_workers_and_one_that_keeps_losing_them_gives_
         process.send_signal(signal.SIGINT)
         told = process.communicate(timeout=30)[1]
     assert "no worker has answered" in told
+    assert "The same command goes on" in told
     assert "Traceback" not in told
     assert [run.status for run in cluster.instance.get_runs()] == [dg.DagsterRunStatus.CANCELED]
 
@@ -101,7 +106,11 @@ def test_mistakes_in_setting_a_cluster_up_are_named(cluster, inputs, release, tm
     (apart := tmp_path / "apart/dagster").mkdir(parents=True)
     (apart / "dagster.yaml").write_text("telemetry: {enabled: false}\nstorage: {sqlite: {base_dir: {env: TMPDIR}}}")
     told = scholartok(*command, apart.parent, status=1, env=os.environ | {"TMPDIR": str(apart)}).stderr
+    assert "SQLite, which workers on other machines cannot reach" in told
     assert "reach the database" in told
+    settings = (cluster.home / "dagster/dagster.yaml").read_text()
+    (apart / "dagster.yaml").write_text(re.sub(r"(postgresql://[^/]+)/\w+", r"\1/absent", settings))
+    assert '"absent" does not exist' in scholartok(*command, apart.parent, status=1).stderr.partition("cannot open")[2]
 
 
 def test_a_recipes_slow_task_is_handed_out_once_and_its_run_shows_the_progress(cluster, s3, s3_server, tmp_path):
