@@ -90,6 +90,7 @@ def remove_tree(folder: Place) -> None:
         shutil.rmtree(folder, ignore_errors=True)
     else:
         remove(folder / name for name in folder.files())
+        each(folder, lambda name: (folder / name).unlink(), folder.files())  # a bulk delete can skip some in silence
 
 
 def upload(file: IO[bytes], path: RemotePath) -> None:

@@ -180,8 +180,7 @@ def _unseal_overwritten(scratch: Scratch, tasks: Sequence[WriteShard]) -> None:
 
 def assemble(scratch: Scratch, crew: Crew, assembly: Assembly, sources: Mapping[str, Share]) -> None:
     needs, total = assembly.needs, sum(len(shard.tokens) for own in assembly.shards.values() for shard in own)
-    meter = Meter("Writing", total, in_tokens)
-    meter.add(total - sum(task.tokens for task in assembly.due), 0, fresh=False)
+    meter = Meter("Writing", total, in_tokens, done=total - sum(task.tokens for task in assembly.due))
 
     def done(task: WriteShard) -> None:
         meter.add(task.tokens, task.tokens)

@@ -1,6 +1,7 @@
 """Tasks for other machines. They travel through the scratch folder, so a message names only that and an assignment."""
 
 import itertools
+import socket
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -54,10 +55,17 @@ def _carry_out(scratch: Scratch, name: str) -> None:
         raise combine(faults)
 
 
+def _is_finished(out: Place) -> bool:
+    try:
+        return Scratch(out).finished
+    except ScholartokError as error:
+        raise type(error)(f"The worker on {socket.gethostname()} cannot reach the corpus. {error}") from None
+
+
 def carry_out(out: Place, name: str) -> None:
     """An assignment that was handed out twice may outlive its run, and then changes nothing."""
     try:
         _carry_out(Scratch(out), name)
     except (ScholartokError, FileNotFoundError):
-        if not Scratch(out).finished:
+        if not _is_finished(out):
             raise

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from scholartok_assets.arrays import offsets_of
 from scholartok_assets.chat.labels import learned_counts
-from scholartok_assets.corpus.batches import ROW_CHARACTERS, BatchReader, Reach, TextBatch
+from scholartok_assets.corpus.batches import BatchReader, Reach, TextBatch, room_of
 from scholartok_assets.corpus.plan import CORPUS_SPLITS, InputFile
 from scholartok_assets.corpus.scratch import Scratch
 from scholartok_assets.corpus.templates import DocumentEncoder
@@ -81,7 +81,7 @@ class TextEncoder:
         plan, documents = self._scratch.plan, np.zeros(len(given), DOCUMENT)
         rows = [row for batch in batches for row in batch.rows]
         drops = [batch.reach.drops for batch in batches for _ in batch.rows]
-        documents["row"], documents["room"] = rows, [len(one.text) + ROW_CHARACTERS for one in given]
+        documents["row"], documents["room"] = rows, list(map(room_of, given))
         documents["id"], documents["place"] = [one.id for one in given], [one.place for one in given]
         if plan.by_parent:
             documents["split"] = [CORPUS_SPLITS.index(plan.split_of(one.parent)) for one in given]

@@ -25,6 +25,11 @@ class Reach(NamedTuple):
     bookmark: Bookmark | None  # at that row, or before it
 
 
+def room_of(document: Document) -> int:
+    """What it takes of a batch's characters."""
+    return len(document.text) + ROW_CHARACTERS
+
+
 class TextBatch(NamedTuple):
     documents: list[Document]  # none in the last batch, and only there
     rows: list[int]  # their numbers
@@ -73,7 +78,7 @@ class BatchReader:
                 continue
             documents.append(item)
             rows.append(row)
-            room -= len(item.text) + ROW_CHARACTERS
+            room -= room_of(item)
             if room <= 0:
                 break
         self._row, raw = row, self._opened[0]

@@ -17,13 +17,13 @@ import numpy as np
 import orjson
 
 from scholartok_assets.arrays import offsets_of
+from scholartok_assets.corpus.batch_encoder import DOCUMENT, BatchEncoder, Encoded, EncodedBatch
 from scholartok_assets.corpus.batches import BATCH_CHARACTERS, Reach
 from scholartok_assets.corpus.budget import Due
-from scholartok_assets.corpus.encode import take_part, write_part
-from scholartok_assets.corpus.encoded import DOCUMENT, BatchEncoder, Encoded, EncodedBatch
 from scholartok_assets.corpus.extents import load_arrays, save_arrays
 from scholartok_assets.corpus.lots import bookmark_after, encode_lot, heeding_disagreement, in_lots
-from scholartok_assets.corpus.parts import BYTES_A_TOKEN, Part, Shelf
+from scholartok_assets.corpus.part_writer import take_part, write_part
+from scholartok_assets.corpus.parts import BYTES_A_TOKEN, Shelf
 from scholartok_assets.corpus.plan import InputFile, Plan
 from scholartok_assets.corpus.scratch import Scratch
 from scholartok_assets.corpus.stretches import Joined, StretchError, in_sequence, stretch_bytes, to_be_cut
@@ -48,9 +48,10 @@ def _require_readable(input_files: Iterable[InputFile]) -> None:
             with input_file.file.open() as raw:
                 raw.read(1)
         except InputError as error:
+            cause = str(error).partition(". ")[0]  # its advice is for the machine that launches
             raise InputError(
                 f"The worker on {socket.gethostname()} cannot read {input_file.file.label}. Every worker must see the "
-                f"same inputs at the same addresses, with the rights to read them. It says: {error}"
+                f"same inputs at the same addresses, with the rights to read them. It says: {cause}."
             ) from None
 
 
@@ -166,9 +167,7 @@ def _joins(scratch: Scratch, input_file: InputFile, cut: _Cut, due: Due) -> tupl
     with suppress(StretchError):
         source = Joined(sizes())
         while not (part := ends[-1][0]).reaches(due.limit):
-            ends.append(
-                (Part(**take_part(source, scratch.plan, Due(due.limit, part), lambda _: None)), len(starts) - 1)
-            )
+            ends.append((take_part(source, scratch.plan, Due(due.limit, part), lambda _: None), len(starts) - 1))
     tasks = []
     for own in task_ranges(scratch.plan, np.diff([part.tokens for part, _ in ends])):
         (before, first), (last, end) = ends[own.start], ends[own.stop]

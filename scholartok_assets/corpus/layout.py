@@ -143,6 +143,7 @@ def _lay_out(index: Index, crew: Crew, made_from: str) -> bool:
         one_pass=one_pass,
         lengths=histogram(index, times),
     )
+    scratch.require_ours()
     save_arrays(scratch.layout, found, [_ordered(index, times, generator), times], durable=True)
     return True
 
@@ -175,6 +176,7 @@ def save_addresses(scratch: Scratch, parts: Mapping[int, list[Part]]) -> None:
         for extent in placed.part.extents[:-1]
     )
     addresses = np.fromiter(rows, (np.int64, 4))
+    scratch.require_ours()
     save_arrays(_addresses_file(scratch), list(holders), [addresses])
 
 

@@ -9,15 +9,15 @@ from typing import NamedTuple
 import numpy as np
 
 from scholartok_assets.arrays import groups
-from scholartok_assets.corpus.batches import BATCH_CHARACTERS, BatchReader, TextBatch
+from scholartok_assets.corpus.batch_encoder import BatchEncoder, Batches, EncodedBatch, TextEncoder
+from scholartok_assets.corpus.batches import BATCH_CHARACTERS, BatchReader, TextBatch, room_of
 from scholartok_assets.corpus.budget import Due
-from scholartok_assets.corpus.encode import add_part, bounds_of, write_part
-from scholartok_assets.corpus.encoded import BatchEncoder, Batches, EncodedBatch, TextEncoder
 from scholartok_assets.corpus.extents import holding, seal_of
+from scholartok_assets.corpus.part_writer import add_part, bounds_of, write_part
 from scholartok_assets.corpus.parts import Part, Shelf, is_small, part_bytes
 from scholartok_assets.corpus.plan import InputFile, Plan
 from scholartok_assets.corpus.scratch import Scratch
-from scholartok_assets.encoding import DisagreementError
+from scholartok_assets.encoding import DisagreementError, OverLimitError
 from scholartok_assets.errors import InputError, combine
 from scholartok_assets.places import write_bytes
 from scholartok_assets.records import digest
@@ -85,23 +85,26 @@ def _small_sources(shelf: Shelf, due: Mapping[int, Due], faults: list[InputError
             except InputError as fault:
                 faults.append(fault)
                 continue
-            if (room := room - sum(len(one.text) for batch in read[index] for one in batch.documents)) <= 0:
+            if (room := room - sum(room_of(one) for batch in read[index] for one in batch.documents)) <= 0:
                 break
-        encoded = iter(encoder.encode(*itertools.chain.from_iterable(read.values())))
+        try:
+            encoded = iter(encoder.encode(*itertools.chain.from_iterable(read.values())))
+        except OverLimitError:  # one by one, so that the file is named
+            read = {index: [] for index in read}
         for index, batches in read.items():
             own = _Ready(iter([next(encoded) for _ in batches]))
             yield index, own if batches else _source(shelf, plan.subsets[index], due[index].after)
 
 
-def _encode_small(shelf: Shelf, due: Mapping[int, Due]) -> None:
+def _encode_small(shelf: Shelf, due: Mapping[int, Due], stop: Event) -> None:
     files, parts, faults = shelf.scratch.plan.subsets, list[Part](), list[InputError]()
     name = digest([(files[index].key, after.number, limit) for index, (limit, after) in due.items()])[:20]
     with holding(shelf.root / shelf.folder(files[min(due)]) / f"{name}.bin") as holder:
-        for index, source in _small_sources(shelf, due, faults):
+        for index, source in itertools.takewhile(lambda _: not stop.is_set(), _small_sources(shelf, due, faults)):
             limit, part = due[index]
             try:
                 with closing(source):
-                    while not part.reaches(limit):
+                    while not (part.reaches(limit) or stop.is_set()):
                         parts.append(part := add_part(holder, source, shelf.scratch, files[index], Due(limit, part)))
             except InputError as fault:
                 faults.append(fault)
@@ -138,9 +141,9 @@ def encode_lot(
     scratch: Scratch, lot: Mapping[int, Due], stop: Event | None = None, elsewhere: Elsewhere | None = None
 ) -> None:
     """Go on from each file's last part, to its end or to its limit."""
-    shelf, first = Shelf(scratch), min(lot)
+    shelf, first, stop = Shelf(scratch), min(lot), stop or Event()
     with heeding_disagreement(scratch):
         if is_small(scratch.plan, input_file := scratch.plan.subsets[first]):
-            _encode_small(shelf, lot)
+            _encode_small(shelf, lot, stop)
         else:
-            _encode_large(shelf, input_file, lot[first], stop or Event(), elsewhere)
+            _encode_large(shelf, input_file, lot[first], stop, elsewhere)

@@ -3,14 +3,13 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import pyarrow as pa
 
 from scholartok_assets.arrays import groups, lists, strings
+from scholartok_assets.corpus.batch_encoder import NO_SPLIT, Batches, Encoded
 from scholartok_assets.corpus.batches import BATCH_CHARACTERS
 from scholartok_assets.corpus.budget import Due
-from scholartok_assets.corpus.encoded import NO_SPLIT, Batches, Encoded
 from scholartok_assets.corpus.extents import Extent, Holder, holding, seal_of
 from scholartok_assets.corpus.parts import PART_TOKENS, Part, Shelf
 from scholartok_assets.corpus.plan import TRAIN, InputFile, Plan
@@ -33,8 +32,8 @@ def bounds_of(plan: Plan, due: Due) -> tuple[int, float, int]:
     return most, due.limit, int(min(characters, 8 * due.limit))
 
 
-def take_part(source: Batches, plan: Plan, due: Due, keep: Callable[[Encoded], None]) -> dict[str, Any]:
-    """Hands over the batches of the part that follows. Gives those of its fields that tell how far it goes."""
+def take_part(source: Batches, plan: Plan, due: Due, keep: Callable[[Encoded], None]) -> Part:
+    """Hands over the batches of the part that follows. Gives how far it goes, but not yet where it is stored."""
     (most, limit, characters), before, drops = bounds_of(plan, due), due.after, dict[str, int]()
     documents, tokens, training = 0, 0, before.training_tokens
     for batch in source.batches(before.rows, characters):
@@ -47,19 +46,19 @@ def take_part(source: Batches, plan: Plan, due: Due, keep: Callable[[Encoded], N
             training += sum(itertools.compress(lengths, map(TRAIN.__eq__, splits)))
         if tokens >= most or training >= limit:
             break
-    return {
-        "number": before.number + 1,
-        "fast": batch.fast,
-        "drops": drops,
-        "first_row": before.rows,
-        "rows": batch.reach.rows,
-        "documents": before.documents + documents,
-        "tokens": before.tokens + tokens,
-        "training_tokens": training,
-        "input_bytes": batch.reach.input_bytes,
-        "bookmark": batch.reach.bookmark,
-        "last": not splits,
-    }
+    return Part(
+        number=before.number + 1,
+        fast=batch.fast,
+        drops=drops,
+        first_row=before.rows,
+        rows=batch.reach.rows,
+        documents=before.documents + documents,
+        tokens=before.tokens + tokens,
+        training_tokens=training,
+        input_bytes=batch.reach.input_bytes,
+        bookmark=batch.reach.bookmark,
+        last=not splits,
+    )
 
 
 def _blocks(encoded: Encoded, plan: Plan) -> Iterator[tuple[int, Encoded]]:
@@ -92,11 +91,11 @@ def add_part(holder: Holder, source: Batches, scratch: Scratch, input_file: Inpu
             records.append(block.records.tobytes())
 
     try:
-        reach = take_part(source, scratch.plan, due, keep)
+        part = take_part(source, scratch.plan, due, keep)
     except OverLimitError as error:
         raise InputError(f"{input_file.file.label}: {error}") from None
     extents.append(holder.add(b"".join(records)))
-    return Part(file=input_file.key, holder=holder.name, blocks=blocks, extents=extents, **reach)
+    return part.model_copy(update={"file": input_file.key, "holder": holder.name, "blocks": blocks, "extents": extents})
 
 
 def write_part(shelf: Shelf, source: Batches, input_file: InputFile, due: Due) -> Part:

@@ -16,7 +16,7 @@ from scholartok_assets.seals import reusable
 from scholartok_assets.sources.readers.rows import Bookmark
 
 PARTS_VERSION = 3
-PART_TOKENS = 2 << 20  # the most work that a kill can lose
+PART_TOKENS = 2 << 20  # about the work that a kill costs each worker
 BYTES_A_TOKEN = 4
 
 
@@ -80,19 +80,27 @@ class Shelf:
     def __init__(self, scratch: Scratch) -> None:
         self.scratch, self.root, self.is_fast = scratch, scratch.parts_root, not scratch.distrust.exists()
 
-    def _folder(self, *owner: str) -> str:
-        return f"parts-{digest(PARTS_VERSION, self.scratch.parts_key, *owner)[:20]}{'' if self.is_fast else '-slow'}"
+    @cached_property
+    def _neighbours(self) -> dict[str, str]:
+        """By source, a key of all its files, if parts end where each file's share of a budget does."""
+        plan = self.scratch.plan
+        sources = () if plan.reusable_parts else plan.budgets
+        return {source: digest([one.key for one in plan.subsets if one.source == source]) for source in sources}
+
+    def _folder(self, source: str, owner: str) -> str:
+        key = digest(PARTS_VERSION, self.scratch.parts_key, source, owner, self._neighbours.get(source))
+        return f"parts-{key[:20]}{'' if self.is_fast else '-slow'}"
 
     @cached_property
     def _of_small_files(self) -> dict[str, str]:
-        return {source: self._folder("small files of", source) for source in self.scratch.plan.sources}
+        return {source: self._folder(source, "small files") for source in self.scratch.plan.sources}
 
     def folder(self, input_file: InputFile) -> str:
-        small = is_small(self.scratch.plan, input_file)
-        return self._of_small_files[input_file.source] if small else self._folder(input_file.key)
+        source, small = input_file.source, is_small(self.scratch.plan, input_file)
+        return self._of_small_files[source] if small else self._folder(source, input_file.key)
 
     @cached_property
-    def _folders(self) -> set[str]:
+    def folders(self) -> set[str]:
         return set(map(self.folder, self.scratch.plan.subsets))
 
     def go_on(self, input_file: InputFile, part: Part) -> Part:
@@ -105,7 +113,7 @@ class Shelf:
     def all(self) -> list[list[Part]]:
         """By input file, as far as they follow one another. Only the seals that are new to this process are read."""
         seen, listed = self.scratch.seals_read, sorted(files_under(self.root).items())
-        seals = [seal for seal in listed if seal[0].endswith(".json") and seal[0].partition("/")[0] in self._folders]
+        seals = [seal for seal in listed if seal[0].endswith(".json") and seal[0].partition("/")[0] in self.folders]
         new = [seal for seal in seals if seal not in seen]
         seen.update(zip(new, each(self.root, lambda seal: _sealed(self.root / seal[0]), new), strict=True))
         found = {(part.file, part.number, part.first_row): part for seal in seals for part in seen[seal]}
@@ -118,5 +126,5 @@ class Shelf:
     def drop_unused(self) -> None:
         """Those of files that have changed, and those of a fast encoder that is no longer trusted."""
         present = {name.partition("/")[0] for name in files_under(self.scratch.root) if name.startswith("parts-")}
-        for name in present - self._folders:
+        for name in present - self.folders:
             remove_tree(self.scratch.root / name)

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -10,7 +10,7 @@ from pathlib import Path
 from scholartok_assets.corpus.extents import seal_of
 from scholartok_assets.corpus.manifest import CorpusManifest, read_corpus
 from scholartok_assets.corpus.parts import Shelf
-from scholartok_assets.corpus.plan import InputFile, Plan
+from scholartok_assets.corpus.plan import Plan
 from scholartok_assets.corpus.scratch import Scratch
 from scholartok_assets.errors import InputError
 from scholartok_assets.machine import cores
@@ -45,11 +45,15 @@ def take_over(earlier: Scratch, plan: Plan) -> None:
             refuse_mixing(earlier.out, unsealed, plan, inputs_too=False)
             log.info("%s was begun by an earlier scholartok, whose parts have no digests: starting over", earlier.out)
         return
+    if being_mended and earlier.plan_key != [plan.settings_key, plan.inputs_key]:  # left by a run that was displaced
+        earlier.confirm_lock()
+        return remove_tree(earlier.root)
     done = [
         (input_file, own[-1]) for input_file, own in zip(earlier.plan.subsets, Shelf(earlier).all(), strict=True) if own
     ]
     if not (earlier.distrust.exists() or earlier.layout.exists() or any(part.documents for _, part in done)):
         if not being_mended:
+            earlier.confirm_lock()
             remove_tree(earlier.out / "tokenizers")
         return
     # A bad file may be mended or removed, but a mistyped input must not cost the files that are finished.
@@ -98,13 +102,6 @@ class Inspection:
             seal_of(path).unlink(missing_ok=True)
 
 
-def _unchanged(old: Plan, new: Plan) -> Iterator[InputFile]:
-    """Under a budget, where a file's parts end depends on the other files of its source."""
-    shared = {input_file.key for input_file in old.subsets} & {input_file.key for input_file in new.subsets}
-    changed = {s.source for s in old.subsets + new.subsets if s.key not in shared}.intersection(new.budgets)
-    return (s for s in new.subsets if s.key in shared and s.source not in changed)
-
-
 def inherit(scratch: Scratch, relative: Scratch) -> None:
     """Link to the parts that another unfinished corpus has made of the same files, with the same settings.
 
@@ -117,8 +114,7 @@ def inherit(scratch: Scratch, relative: Scratch) -> None:
     ours, theirs = Shelf(scratch), Shelf(relative)
     if ours.is_fast != theirs.is_fast:
         return
-    folders = set(map(ours.folder, _unchanged(relative.plan, scratch.plan)))
-    offered = [name for name in files_under(theirs.root) if name.partition("/")[0] in folders and "/." not in name]
+    offered = [name for name in files_under(theirs.root) if name.partition("/")[0] in ours.folders and "/." not in name]
     linked = False
     for name in sorted(offered):  # a seal follows its file
         with suppress(OSError):  # it is here already, or there are no hard links here, and it is encoded again

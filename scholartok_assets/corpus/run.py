@@ -3,7 +3,7 @@
 import itertools
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -66,7 +66,7 @@ def _is_sound(out: Place, plan: Plan) -> bool:
 
 def _begin(scratch: Scratch, plan: Plan, tokenizers: Mapping[str, TokenizerFile], relatives: Iterable[Path]) -> None:
     require_text(plan.benchmarks)
-    if (earlier := Scratch(out := scratch.out, scratch.seals_read)).begun:
+    if (earlier := Scratch(out := scratch.out, scratch.seals_read, confirm_lock=scratch.confirm_lock)).begun:
         take_over(earlier, plan)
     scratch.start(plan)
     scratch.parts_root.mkdir(parents=True, exist_ok=True)
@@ -74,6 +74,7 @@ def _begin(scratch: Scratch, plan: Plan, tokenizers: Mapping[str, TokenizerFile]
         (out / vocabulary.folder).mkdir(parents=True, exist_ok=True)
         files = config_files(vocabulary.roles, vocabulary.chat_template)
         for name, content in (files | {"tokenizer.json": tokenizers[vocabulary.name].content}).items():
+            scratch.require_ours()
             write_bytes(out / vocabulary.folder / name, content)
     if isinstance(out, Path):
         sync(out / "tokenizers", out, out.parent)
@@ -95,7 +96,7 @@ def _require_few_bad_rows(plan: Plan, parts: Parts) -> None:
 def _encode_all(scratch: Scratch, crew: Crew) -> Parts:
     asked = Counter[str]()
     while True:
-        scratch.require_same_plan()
+        scratch.require_ours()
         (shelf := Shelf(scratch)).drop_unused()
         due, parts = settle(shelf)
         if not due:
@@ -148,9 +149,11 @@ def _write(scratch: Scratch, crew: Crew, parts: Parts, assembly: Assembly) -> Co
     return manifest
 
 
-def _finish(scratch: Scratch, crew: Crew, confirm_lock: Callable[[], None]) -> None:
+def _finish(scratch: Scratch, crew: Crew) -> None:
     """Each attempt goes on from what the last has left. The manifest is written last."""
     plan, found, inspection = scratch.plan, Shelf(scratch).all(), Inspection(scratch)
+    if any(found):
+        log.info("Going on from the work that an earlier run has left")
     for attempt in itertools.count():
         scratch.loaded.clear()
         try:
@@ -158,19 +161,19 @@ def _finish(scratch: Scratch, crew: Crew, confirm_lock: Callable[[], None]) -> N
             if not attempt:
                 _warn_of_unusable(plan, parts)
             assembly = _prepare(scratch, crew, parts, inspection)
-            confirm_lock()  # any run that takes the lock from now on finds the layout, and so cannot have another plan
+            scratch.confirm_lock()  # a run that takes it from now on finds the layout, and so cannot have another plan
             manifest = _write(scratch, crew, parts, assembly)
             break
         except LostError:
-            confirm_lock()
+            scratch.confirm_lock()
         except DamagedError as damage:
-            confirm_lock()
+            scratch.confirm_lock()
             inspection.give_up(damage)
     before = {}
     for index, input_file in enumerate(plan.subsets):
         old = parts[index][: len(found[index])]
         before[input_file.name] = (old[-1].documents if old else 0, len(old) == len(parts[index]))
-    confirm_lock()
+    scratch.confirm_lock()
     write_statistics(scratch.out, manifest, before)
     write_bytes(scratch.out / "manifest.json", as_json(manifest))
     scratch.plan_file.unlink()
@@ -198,10 +201,12 @@ def make_corpus(
     if plan.keep_parts and is_within(plan.keep_parts, out):
         raise InputError(f"`keep_parts` lies inside the corpus, {out}. Name a folder beside it.")
     try:
-        with exclusively((scratch := Scratch(out)).lock, wait=wait) as confirm_lock:
+        with exclusively(Scratch(out).lock, wait=wait) as confirm_lock:
+            scratch = Scratch(out, confirm_lock=confirm_lock)
             if not (reused := scratch.finished and _is_sound(out, plan)):
                 _begin(scratch, plan, tokenizers, relatives)
-                _finish(scratch, crew, confirm_lock)
+                _finish(scratch, crew)
+            confirm_lock()
             remove_tree(scratch.root)
             for partial in list(out.rglob(".partial-*")) if isinstance(out, Path) else ():
                 partial.unlink(missing_ok=True)

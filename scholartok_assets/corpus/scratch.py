@@ -33,6 +33,7 @@ class Scratch:
     out: Place
     seals_read: dict[Any, Any] = field(default_factory=dict, compare=False, repr=False)
     loaded: dict[Any, Any] = field(default_factory=dict, compare=False, repr=False)  # see `loaded_once`
+    confirm_lock: Callable[[], None] = field(default=lambda: None, compare=False, repr=False)  # if this process has it
     _plan_versions: set[Status | None] = field(default_factory=set, compare=False, repr=False)
 
     @cached_property
@@ -66,8 +67,9 @@ class Scratch:
             return status_of(self.plan_file)
         return None
 
-    def require_same_plan(self) -> None:
+    def require_ours(self) -> None:
         """A process that has stalled, or has outlived its run, must not write into what another has begun since."""
+        self.confirm_lock()
         if (version := self._plan_version()) not in self._plan_versions:
             if not ((now := Scratch(self.out)).sound_plan() and now.plan_key == self.plan_key):
                 raise ScholartokError(
@@ -77,6 +79,7 @@ class Scratch:
 
     def start(self, plan: Plan) -> None:
         """This process reads the plan back, as every worker does, so that all derive the same names from it."""
+        self.confirm_lock()
         self.root.mkdir(parents=True, exist_ok=True)
         write_seal(self.plan_file, plan, durable=True)
 
@@ -147,6 +150,7 @@ class Scratch:
 
     def discard(self) -> None:
         """Forget a start that led to nothing, so that other settings are not refused."""
+        self.require_ours()
         remove_tree(self.out / "tokenizers")
         remove_tree(self.root)
 

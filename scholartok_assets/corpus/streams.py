@@ -11,7 +11,6 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from scholartok_assets.arrays import groups, list_buffers, numbers, offsets_of, values_of
-from scholartok_assets.corpus.encode import ORDERED_BLOCK_TOKENS
 from scholartok_assets.corpus.index import read_blocks
 from scholartok_assets.corpus.layout import (
     BLOCK,
@@ -26,6 +25,7 @@ from scholartok_assets.corpus.layout import (
     by_source,
     load_layout,
 )
+from scholartok_assets.corpus.part_writer import ORDERED_BLOCK_TOKENS
 from scholartok_assets.corpus.plan import CORPUS_SPLITS
 from scholartok_assets.corpus.scratch import IDS, Scratch, loaded_once
 from scholartok_assets.encoding import Tokens

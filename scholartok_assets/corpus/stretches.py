@@ -13,9 +13,9 @@ from pathlib import Path
 
 import numpy as np
 
+from scholartok_assets.corpus.batch_encoder import BatchEncoder, Encoded, EncodedBatch
 from scholartok_assets.corpus.batches import BATCH_CHARACTERS, BatchReader, Reach
 from scholartok_assets.corpus.budget import Due
-from scholartok_assets.corpus.encoded import BatchEncoder, Encoded, EncodedBatch
 from scholartok_assets.corpus.parts import BYTES_A_TOKEN, part_bytes
 from scholartok_assets.corpus.plan import InputFile, Plan
 from scholartok_assets.corpus.scratch import PASSING, Scratch

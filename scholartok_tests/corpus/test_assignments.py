@@ -7,7 +7,7 @@ import socket
 
 import pytest
 
-from scholartok_assets.corpus import lots, parts, workers
+from scholartok_assets.corpus import workers
 from scholartok_assets.corpus.assignments import assign, carry_out
 from scholartok_assets.corpus.handouts import Handouts
 from scholartok_assets.corpus.tasks import Crew
@@ -15,9 +15,9 @@ from scholartok_assets.disk import file_digest
 from scholartok_assets.errors import ScholartokError
 from scholartok_assets.sources import unchanged
 from scholartok_tests.corpus.test_cleaning import EVERYTHING, FIRST, SECOND
-from scholartok_tests.corpus.test_stretches import SMALL, saved, untidy_rows, with_bad_lines
+from scholartok_tests.corpus.test_stretches import SMALL, saved, with_bad_lines
 from scholartok_tests.support.running import read, shards
-from scholartok_tests.support.text import jsonl, prose
+from scholartok_tests.support.text import prose
 
 
 class Strangers(Crew):
@@ -106,18 +106,6 @@ def test_small_files_share_a_task_and_a_bad_one_stops_no_other(tokenize, tmp_pat
     crew = on_strangers()
     assert shards(tokenize(source=folder)) == shards(alone)
     assert [len(task.lot) for own in crew.rounds[0] for task in own] == [1]
-
-
-def test_small_files_that_are_encoded_together_give_what_each_gives_alone(tokenize, tmp_path, monkeypatch):
-    (folder := tmp_path / "small").mkdir()
-    rows = untidy_rows()
-    for number in range(60):
-        (folder / f"{number}.jsonl").write_bytes(jsonl(rows[2 * number : 2 * number + number % 4]))
-    options = ["--validation-percent", 10, "--shuffle", "true", "--provenance"]
-    together = tokenize(*options, source=folder, out="together")
-    monkeypatch.setattr(lots, "is_small", lambda *_: False)
-    monkeypatch.setattr(parts, "is_small", lambda *_: False)
-    assert shards(tokenize(*options, source=folder)) == shards(together)
 
 
 def test_a_touched_file_is_hashed_again_once_and_not_for_each_stretch(tokenize, tmp_path, on_strangers, monkeypatch):

@@ -4,17 +4,22 @@ import hashlib
 import os
 import random
 import signal
+import socket
 import subprocess
 import threading
+from operator import attrgetter
 from types import SimpleNamespace
+from unittest.mock import AsyncMock
 
 import pytest
 from s3fs import S3FileSystem
 
-from scholartok_assets.corpus import assemble, encode, run
+from scholartok_assets.corpus import assemble, part_writer, run
+from scholartok_assets.corpus.assignments import carry_out
 from scholartok_assets.corpus.manifest import STATISTICS
 from scholartok_assets.corpus.writers import folder
 from scholartok_assets.errors import ScholartokError
+from scholartok_assets.places import remove_tree
 from scholartok_assets.remote import lease
 from scholartok_assets.remote import path as remote
 from scholartok_assets.remote.path import RemotePath
@@ -137,15 +142,16 @@ def test_an_object_that_has_changed_or_gone_is_made_again(tokenize, s3, monkeypa
     assert stored(s3) == shards(tokenize())
 
 
-def test_a_second_run_is_refused_while_the_first_is_alive_and_other_settings_afterwards(tokenize, s3, monkeypatch):
+def test_a_second_run_is_refused_while_the_first_is_alive_and_other_settings_afterwards(tokenize, s3, cli, monkeypatch):
     monkeypatch.setattr(lease, "BEAT_SECONDS", 0.2)
     with lease.leased(RemotePath(f"{s3.url}/out/.lock"), wait=False):
         assert "Another run is writing" in tokenize(out=f"{s3.url}/out", status=1)
-    revive = die_at(monkeypatch, encode, 2)
+    revive = die_at(monkeypatch, part_writer, 2)
     with pytest.raises(KilledError):
         tokenize(out=f"{s3.url}/out")
     revive()
     assert "never mixed" in tokenize("--add-eos", out=f"{s3.url}/out", status=2)
+    assert "is an unfinished corpus" in cli("verify", f"{s3.url}/out", status=2).err
 
 
 @pytest.mark.slow
@@ -200,15 +206,62 @@ def test_a_run_that_stalls_with_a_shard_in_hand_leaves_its_successors_corpus_alo
     assert s3.tree("out") == theirs["whole"]
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("stalled_in", ["require_text", "Scratch.start", "config_files"])
+def test_a_run_that_stalls_as_it_begins_leaves_its_successors_corpus_alone(tokenize, s3, monkeypatch, stalled_in):
+    honest, theirs, url = attrgetter(stalled_in)(run), {}, f"{s3.url}/out"
+
+    def stall(*arguments):
+        if not theirs:
+            theirs["begun"] = True
+            s3.delete("out/.lock")
+            tokenize("--eos-token", "<|bos|>", out=url)
+            theirs.update(whole=s3.tree("out"))
+        return honest(*arguments)
+
+    monkeypatch.setattr(lease, "BEAT_SECONDS", 600)
+    monkeypatch.setattr(f"{run.__name__}.{stalled_in}", stall)
+    assert "Another run has taken over" in tokenize(out=url, status=1)
+    assert s3.tree("out") == theirs["whole"]
+
+
+@pytest.mark.slow
+def test_a_plan_that_arrives_late_does_not_lock_the_owner_out_of_a_finished_corpus(tokenize, s3, monkeypatch):
+    revive = die_at(monkeypatch, part_writer, 3)
+    with pytest.raises(KilledError):
+        tokenize("--add-eos", out=f"{s3.url}/late")
+    revive()
+    tokenize(out=f"{s3.url}/out")
+    whole = stored(s3)
+    s3.put({f"out/{name}": own for name, own in s3.tree("late").items() if name.startswith(".unfinished")})
+    tokenize(out=f"{s3.url}/out")
+    assert stored(s3) == whole
+
+
+def test_scratch_files_that_a_bulk_delete_skips_are_deleted_all_the_same(s3, monkeypatch):
+    s3.put({"out/.unfinished/a": b"a", "out/.unfinished/b/c": b"c", "out/shard": b"shard"})
+    monkeypatch.setattr(S3FileSystem, "_bulk_delete", AsyncMock(return_value=[]))
+    remove_tree(RemotePath(f"{s3.url}/out/.unfinished"))
+    assert stored(s3) == {"shard": b"shard"}
+
+
+def test_a_worker_that_cannot_reach_the_corpus_says_that_the_fault_is_its_own(s3, monkeypatch):
+    monkeypatch.setenv("AWS_PROFILE", "absent")
+    S3FileSystem.clear_instance_cache()
+    with pytest.raises(ScholartokError, match=f"The worker on {socket.gethostname()} cannot reach the corpus"):
+        carry_out(RemotePath(f"{s3.url}/out"), "round_0")
+
+
 def test_a_wrong_address_is_named_and_other_objects_are_left_alone(tokenize, s3, cli):
     s3.put({"mine/notes.txt": b"mine", "in/a.jsonl": jsonl(records("a"))})
     assert "already holds other files" in tokenize(out=f"{s3.url}/mine", status=2)
     assert "already holds other files" in tokenize(out=f"{s3.url}/mine/notes.txt", status=2)
     assert "inside an input" in tokenize(source=f"{s3.url}/in/", out=f"{s3.url}/in/out", status=2)
-    assert "does not exist. Create it" in tokenize(out="s3://no-such-bucket/x", status=2)
+    assert "s3://no-such-bucket does not exist. Create it" in tokenize(out="s3://no-such-bucket/x", status=2)
     assert "is empty, or only dots" in tokenize(out=f"{s3.url}/a/../mine", status=2)
     assert SECRET not in tokenize(out=f"s3://key:{SECRET}@bucket/x", status=2)
     assert "has no manifest.json" in cli("verify", f"{s3.url}/mine", status=2).err
+    assert "does not exist" in cli("verify", "s3://no-such-bucket/x", status=2).err
     assert s3.tree("mine") == {"notes.txt": b"mine"}
 
 

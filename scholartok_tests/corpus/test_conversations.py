@@ -11,10 +11,10 @@ import pyarrow.parquet as pq
 import pytest
 import yaml
 
-from scholartok_assets import Release
+from scholartok_assets import Release, encoding
 from scholartok_tests.support.chat import END, START, TOOLS, chats, turns, with_template
 from scholartok_tests.support.running import READERS, python, read, scholartok, shards
-from scholartok_tests.support.text import jsonl, prose, records, snippets
+from scholartok_tests.support.text import jsonl, packed, prose, records, snippets
 
 CHATS = chats(200)
 FITTED = ("--pack", 1024, "--packing", "best_fit")
@@ -190,6 +190,18 @@ def test_a_text_template_with_a_marker_that_is_no_token_is_warned_of(tokenize, c
 )
 def test_what_would_spoil_conversations_is_refused(converse, options, words):
     assert words in converse(*options, status=2)
+
+
+def test_a_small_file_with_a_huge_tool_is_named_beside_other_bad_ones(converse, chat_release, tmp_path, monkeypatch):
+    monkeypatch.setattr(encoding, "LONGEST_WORD", encoding.PIECE)
+    huge = [{"type": "function", "function": {"name": "f", "description": "a" * 2 * encoding.LONGEST_PIECE}}]
+    (folder := tmp_path / "in").mkdir()
+    (folder / "good.jsonl").write_bytes(jsonl([{"messages": CHATS[0]}]))
+    (folder / "huge.jsonl.gz").write_bytes(packed([{"messages": CHATS[1], "tools": huge}]))
+    (folder / "torn.jsonl").write_bytes(b"{broken")
+    told = converse(source=folder, tokenizer=with_template(chat_release, tmp_path / "theirs", TOOLS), status=2)
+    assert "huge.jsonl.gz: a document has a word" in told
+    assert "torn.jsonl" in told
 
 
 def test_a_missing_template_or_field_is_named(converse, tokenize, release, tmp_path):

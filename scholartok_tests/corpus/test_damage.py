@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from scholartok_assets.corpus import assemble, encode, run
+from scholartok_assets.corpus import assemble, part_writer, run
 from scholartok_assets.corpus.scratch import Scratch
 from scholartok_assets.disk import write_json
 from scholartok_tests.support.faults import EACH_DAMAGE, KilledError, damage, die_at
@@ -32,9 +32,9 @@ def killed(tokenize, monkeypatch, tmp_path):
     ("module", "name", "pattern"),
     [
         (assemble, "parquet", ".unfinished/parts-*/0.bin"),
-        (encode, "parquet", ".unfinished/parts-*/0.json"),
-        (encode, "parquet", ".unfinished/plan.json"),
-        (encode, "parquet", ".unfinished/store/.hints/*"),
+        (part_writer, "parquet", ".unfinished/parts-*/0.json"),
+        (part_writer, "parquet", ".unfinished/plan.json"),
+        (part_writer, "parquet", ".unfinished/store/.hints/*"),
         (assemble, "parquet", ".unfinished/layout.bin"),
         (assemble, "parquet", ".unfinished/receipt-*"),
         (assemble, "parquet", "default/*00000-of*"),
@@ -49,9 +49,9 @@ def test_a_damaged_file_is_named_and_made_again(tokenize, killed, caplog, how, m
 
 
 def test_only_the_damaged_part_is_encoded_again(tokenize, killed, monkeypatch):
-    out, honest, written = killed(assemble, 1, "--shard-tokens", 15_000), encode.write_seal, []
+    out, honest, written = killed(assemble, 1, "--shard-tokens", 15_000), part_writer.write_seal, []
     damage(path := min(out.glob(".unfinished/parts-*/1.bin")), "zeros")
-    monkeypatch.setattr(encode, "write_seal", lambda seal, *rest: written.append(seal) or honest(seal, *rest))
+    monkeypatch.setattr(part_writer, "write_seal", lambda seal, *rest: written.append(seal) or honest(seal, *rest))
     tokenize("--shard-tokens", 15_000)
     assert written == [path.with_suffix(".json")]
 
@@ -65,7 +65,7 @@ def test_a_stream_that_was_named_just_before_the_kill_is_mended_in_place(tokeniz
 def test_a_finished_corpus_is_mended_by_its_own_command_and_by_no_other(tokenize, killed, caplog, lose):
     calm = shards(out := tokenize())
     lose(path := min(out.glob("default/*")))
-    killed(encode, 1)
+    killed(part_writer, 1)
     assert "never mixed" in tokenize("--add-eos", status=2)
     assert shards(tokenize()) == calm
     assert f"{path} is damaged or missing" in caplog.text
@@ -79,7 +79,7 @@ def test_a_lost_plan_lets_no_other_settings_build_on_the_old_work(tokenize, kill
 
 
 def test_work_without_seals_is_made_again_but_is_not_mixed(tokenize, killed, caplog):
-    scratch = Scratch(killed(encode, 4))
+    scratch = Scratch(killed(part_writer, 4))
     write_json(scratch.plan_file, scratch.plan)
     assert "never mixed" in tokenize("--add-eos", status=2)
     assert shards(tokenize()) == shards(tokenize(out="calm"))
@@ -128,14 +128,14 @@ CHANGES = {
 
 
 def before_part(monkeypatch, number, act):
-    honest = encode.take_part
+    honest = part_writer.take_part
 
     def take(source, plan, due, keep):
         if due.after.number + 1 == number:
             act()
         return honest(source, plan, due, keep)
 
-    monkeypatch.setattr(encode, "take_part", take)
+    monkeypatch.setattr(part_writer, "take_part", take)
 
 
 @pytest.mark.parametrize("change", CHANGES)

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from scholartok_assets import Release
-from scholartok_assets.corpus import encode, piles
+from scholartok_assets.corpus import part_writer, piles
 from scholartok_tests.corpus.conftest import rows_of
 from scholartok_tests.sources.test_hub import as_parquet
 from scholartok_tests.support.running import READERS, python, read, shards
@@ -81,7 +81,7 @@ def test_kept_parts_serve_other_weights_and_change_no_byte(mixed, tmp_path, monk
     mixed({"web": WEB, "rare": RARE}, sources=WEIGHTED, token_budget=60_000, keep_parts="parts")
     other = {"sources": [own | {"weight_percent": 50} for own in WEIGHTED], "token_budget": 41_000, "dedup": "exact"}
     fresh = mixed({}, **other, out="fresh").out
-    monkeypatch.setattr(encode, "take_part", None)
+    monkeypatch.setattr(part_writer, "take_part", None)
     assert shards(mixed({}, **other, keep_parts="parts", out="reused").out) == shards(fresh)
 
 

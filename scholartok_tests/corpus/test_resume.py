@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from scholartok_assets.corpus import assemble, encode, workers
+from scholartok_assets.corpus import assemble, part_writer, workers
 from scholartok_assets.corpus.assignments import carry_out
 from scholartok_assets.corpus.manifest import STATISTICS
 from scholartok_assets.corpus.parts import Shelf
@@ -61,7 +61,7 @@ def test_only_a_process_without_other_threads_forks(history, safe):
 
 def test_a_resume_goes_on_within_a_file_and_says_so(tokenize, monkeypatch, tmp_path):
     small = ("--shard-tokens", 15_000)
-    revive = die_at(monkeypatch, encode, 7)
+    revive = die_at(monkeypatch, part_writer, 7)
     with pytest.raises(KilledError):
         tokenize(*small)
     done = [
@@ -105,6 +105,18 @@ def test_a_bad_file_can_be_removed_though_that_shortens_the_names_of_others(toke
     assert "or remove it" in tokenize(source=tmp_path / "in", status=2)
     shutil.rmtree(tmp_path / "in/de")
     assert resumes(tokenize(source=tmp_path / "in")) == [(True, 154)]
+
+
+@pytest.mark.parametrize("documents", [10, 60])
+def test_under_a_budget_removing_a_bad_file_gives_the_shards_of_a_run_that_never_met_it(tokenize, tmp_path, documents):
+    (source := tmp_path / "in").mkdir()
+    for name in "abcdef":
+        (source / f"{name}.json.gz").write_bytes(packed(records(name, documents)))
+    (source / "bad.jsonl").write_bytes(b"{broken\n" * 9000)
+    budget = ("--token-budget", 300 * documents)
+    assert "bad.jsonl" in tokenize(*budget, source=source, status=2)
+    (source / "bad.jsonl").unlink()
+    assert shards(tokenize(*budget, source=source)) == shards(tokenize(*budget, source=source, out="clean"))
 
 
 def test_a_pattern_that_also_matches_the_output_resumes(tokenize, inputs, tmp_path):

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from scholartok_assets.corpus import encode, stretches, workers
+from scholartok_assets.corpus import part_writer, stretches, workers
 from scholartok_assets.sources.unchanged import UnchangedFile
 from scholartok_tests.support.faults import KilledError, die_at
 from scholartok_tests.support.running import read, scholartok, shards
@@ -85,7 +85,7 @@ def test_forked_workers_share_a_file_too(tokenize, release, tmp_path):
 def test_any_number_of_workers_goes_on_after_any_other(
     tokenize, monkeypatch, tmp_path, in_threads, name, first, second
 ):
-    source, revive = saved(tmp_path, name), die_at(monkeypatch, encode, 9)
+    source, revive = saved(tmp_path, name), die_at(monkeypatch, part_writer, 9)
     with pytest.raises(KilledError):
         tokenize(*SMALL, source=source, workers=first)
     revive()
@@ -96,7 +96,7 @@ def test_any_number_of_workers_goes_on_after_any_other(
 
 @pytest.mark.parametrize("name", ["a.jsonl", "a.parquet"])
 def test_a_resume_reads_only_what_is_left(tokenize, monkeypatch, tmp_path, name):
-    source, revive = saved(tmp_path, name, records("a", 1_200)), die_at(monkeypatch, encode, 6)
+    source, revive = saved(tmp_path, name, records("a", 1_200)), die_at(monkeypatch, part_writer, 6)
     with pytest.raises(KilledError):
         tokenize(source=source)
     revive()
@@ -124,7 +124,7 @@ def test_bad_rows_are_counted_over_the_whole_file_and_named_by_their_line(tokeni
 
 
 def test_a_row_over_the_limit_is_named_after_a_resume_under_a_lower_one(tokenize, monkeypatch, tmp_path):
-    source, revive = with_bad_lines(tmp_path, 2), die_at(monkeypatch, encode, 12)
+    source, revive = with_bad_lines(tmp_path, 2), die_at(monkeypatch, part_writer, 12)
     with pytest.raises(KilledError):
         tokenize(*SMALL, "--max-bad-rows", 1, source=source)
     revive()

@@ -58,7 +58,7 @@ class Folder:
             yield file
             file.seek(0)
             sha256, size = hashlib.file_digest(file, "sha256").hexdigest(), file.tell()  # type: ignore[call-overload]
-            self.scratch.require_same_plan()
+            self.scratch.require_ours()
         self.note(name, sha256, size)
         self.sealed |= digests([Span(path)] if isinstance(path, Path) else [])
 

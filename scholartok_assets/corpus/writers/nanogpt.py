@@ -70,7 +70,7 @@ def _join(shards: Sequence[Shard], folder: Folder, out: RemotePath) -> str:
             if not written.is_still(path.status()):
                 raise DamagedError(path)
             meter.add(written.size // WIDTH, written.size // WIDTH)
-        folder.scratch.require_same_plan()
+        folder.scratch.require_ours()
 
     (out / folder.in_corpus(short_name(shards[0], ".bin"))).upload(WIDTH * tokens, content)
     return whole.hexdigest()
