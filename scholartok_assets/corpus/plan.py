@@ -146,6 +146,11 @@ class Plan(Versioned):
     def inputs_key(self) -> str:
         return digest([input_file.key for input_file in (*self.subsets, *self.benchmarks)])
 
+    @property
+    def key(self) -> list[str]:
+        """Two plans with the same one give the same corpus."""
+        return [self.settings_key, self.inputs_key]
+
 
 def source_folders(sources: Iterable[str]) -> dict[str, str]:
     """For an output that is written by source."""

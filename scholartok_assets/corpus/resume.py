@@ -45,7 +45,7 @@ def take_over(earlier: Scratch, plan: Plan) -> None:
             refuse_mixing(earlier.out, unsealed, plan, inputs_too=False)
             log.info("%s was begun by an earlier scholartok, whose parts have no digests: starting over", earlier.out)
         return
-    if being_mended and earlier.plan_key != [plan.settings_key, plan.inputs_key]:  # left by a run that was displaced
+    if being_mended and earlier.plan_key != plan.key:  # left by a run that was displaced
         earlier.confirm_lock()
         return remove_tree(earlier.root)
     done = [

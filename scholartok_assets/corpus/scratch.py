@@ -89,7 +89,7 @@ class Scratch:
 
     @cached_property
     def plan_key(self) -> list[str]:
-        return [self.plan.settings_key, self.plan.inputs_key]
+        return self.plan.key
 
     @cached_property
     def parts_root(self) -> Place:
