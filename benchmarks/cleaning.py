@@ -3,6 +3,7 @@
 cleaning.py TRAIN.parquet TOKENIZER.json ROUNDS
 """
 
+import hashlib
 import itertools
 import json
 import shutil
@@ -34,6 +35,12 @@ def write_distinct(folder: Path, train: Path, size: int) -> Path:
     return folder
 
 
+def short_text(number: int, count: int) -> str:
+    """The last tenth are copies, every other one with a full stop more."""
+    lap, own = divmod(number, count * 9 // 10)
+    return f"{own} {hashlib.md5(str(own).encode()).hexdigest()}" + "." * (lap * number % 2)
+
+
 def main(folder: Path, train: Path, tokenizer: Path, rounds: int) -> None:
     def run(source: Path, *options: object, out: str = "out") -> Cost:
         shutil.rmtree(folder / out, ignore_errors=True)
@@ -46,6 +53,7 @@ def main(folder: Path, train: Path, tokenizer: Path, rounds: int) -> None:
     split = ("--validation-percent", 1)
     cases = {
         "dedup: exact": ((), ("--dedup", "exact")),
+        "dedup: near": ((), ("--dedup", "near")),
         "shuffle: full": ((), ("--shuffle", "full")),
         "decontaminate: 1% held out, and a benchmark": (
             split,
@@ -70,9 +78,10 @@ def main(folder: Path, train: Path, tokenizer: Path, rounds: int) -> None:
         rows.append([f"{held_out / 1e6:.0f} MB held out", cost.cpu, cost.largest])
     for count in (10**6, 10**7):
         with (many := folder / "many.jsonl").open("w") as file:
-            file.writelines(f'{{"text": "document {number % (count * 9 // 10)}"}}\n' for number in range(count))
-        cost = run(many, "--dedup", "exact")
-        rows.append([f"dedup of {count:,} documents, a tenth of them copies", cost.cpu, cost.largest])
+            file.writelines(f'{{"text": "{short_text(number, count)}"}}\n' for number in range(count))
+        for kind in ("exact", "near"):
+            cost = run(many, "--dedup", kind)
+            rows.append([f"dedup: {kind}, {count:,} documents", cost.cpu, cost.largest])
     show(["Input", "CPU s", "MiB"], rows)
 
 

@@ -102,6 +102,30 @@ def datatrove() -> None:
     LocalPipelineExecutor(steps, tasks=1, logging_dir=f"{out}/logs").run()
 
 
+def datatrove_minhash() -> None:
+    """With its defaults: shingles of five words, and 14 bands of 8."""
+    from datatrove.executor import LocalPipelineExecutor
+    from datatrove.pipeline.dedup import minhash
+    from datatrove.pipeline.readers import JsonlReader
+    from datatrove.pipeline.writers import JsonlWriter
+
+    stages = [
+        ([JsonlReader(source), minhash.MinhashDedupSignature(f"{out}/signatures")], 1),
+        ([minhash.MinhashDedupBuckets(f"{out}/signatures", f"{out}/buckets")], minhash.MinhashConfig().num_buckets),
+        ([minhash.MinhashDedupCluster(f"{out}/buckets", f"{out}/ids")], 1),
+        (
+            [
+                JsonlReader(source),
+                minhash.MinhashDedupFilter(f"{out}/ids"),
+                JsonlWriter(f"{out}/kept", compression=None),
+            ],
+            1,
+        ),
+    ]
+    for number, (steps, tasks) in enumerate(stages):
+        LocalPipelineExecutor(steps, tasks=tasks, workers=1, logging_dir=f"{out}/logs/{number}").run()
+
+
 def datasets() -> None:
     import datasets
     from tokenizers import Tokenizer

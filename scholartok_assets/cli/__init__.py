@@ -15,6 +15,7 @@ from scholartok_assets.cli import (
     check,
     cluster,
     compare,
+    corpora,
     encode,
     init,
     promote,
@@ -22,6 +23,7 @@ from scholartok_assets.cli import (
     refresh,
     releases,
     run,
+    show,
     tokenize,
     ui,
     verify,
@@ -41,8 +43,8 @@ app = typer.Typer(
 for command, kind in (
     (run.run, None), (ui.ui, None), (init.init, OptionsForKeys), (check.check, None), (refresh.refresh, None),
     (promote.promote, None), (verify.verify, ManyInputs), (tokenize.tokenize, OptionsForKeys),
-    (releases.releases, None), (encode.encode, None), (compare.compare, ManyInputs), (prune.prune, None),
-    (cluster.scheduler, None), (cluster.worker, None),
+    (releases.releases, None), (corpora.corpora, None), (show.show, None), (encode.encode, None),
+    (compare.compare, ManyInputs), (prune.prune, None), (cluster.scheduler, None), (cluster.worker, None),
 ):  # fmt: skip
     app.command(cls=kind)(command)
 

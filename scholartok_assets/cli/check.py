@@ -42,6 +42,7 @@ def _can_fill(recipe: "Recipe", name: str, pinned: "Pin", variants: list[dict[st
 
 
 def _try_source(recipe: "Recipe", name: str, variants: list[dict[str, Any]]) -> tuple[object, ...]:
+    from scholartok_assets.sources.condition_check import keeps_nothing
     from scholartok_assets.sources.discovery.pin import pin
     from scholartok_assets.sources.documents import Document, license_advice, stated_licenses
     from scholartok_assets.sources.drops import Drop
@@ -49,8 +50,11 @@ def _try_source(recipe: "Recipe", name: str, variants: list[dict[str, Any]]) -> 
 
     pinned = pin(recipe.source(name), None, recipe.locate)
     with closing(scan(pinned, recipe.seed)) as items:
-        rows = list(itertools.islice(items, ROWS))
+        scanned = itertools.islice(items, recipe.max_scanned_documents_per_source)
+        rows = list(itertools.islice((item for item in scanned if item is not Drop.FILTERED), ROWS))
     documents = [row for row in rows if isinstance(row, Document)]
+    if pinned.reading.where and not rows:
+        raise InputError(keeps_nothing(pinned.files, pinned.reading))
     if not documents:
         reasons = ", ".join(sorted(set(map(str, rows)))) or "the files have no rows"
         unlicensed = Drop.LICENSE in rows and stated_licenses(pinned.files, pinned.reading)
@@ -102,7 +106,7 @@ def _check_mix(path: Path, tokenizer: str | None, home: Home, *, sources: bool) 
     say(f"{path} is valid. {_describe_corpus(mix)}")
     if sources:
         written = [tokenizer] if tokenizer else mix.tokenizers[:1]
-        loaded = find_tokenizers(written, home)["default"].tokenizer if written else 1 << 16
+        loaded = next(iter(find_tokenizers(written, home).values())).tokenizer if written else 1 << 16
         show_forecast(mix, mix.sources, stated_weights(mix.sources), Path, loaded, output_place(mix.out or ".", Path))
 
 
@@ -177,6 +181,8 @@ def check(
         for source in loaded.sources
     ]
     table(("Source", "From", "Text", "Parent", "Weight", "Training bytes", "Held-out bytes"), rows, left=4)
+    for source in (source for source in loaded.sources if source.where):
+        say(f"Of {source.name}, only the rows where {source.where}")
     kind = (
         f"Base: {loaded.base}" if loaded.base else f"Pattern: {loaded.pattern}. Normalization: {loaded.normalization}"
     )

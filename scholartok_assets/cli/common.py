@@ -28,6 +28,7 @@ IgnoreFields = Annotated[
 ]
 ResponseField = Annotated[str | None, typer.Option(help="The field that holds the assistant's answer.")]
 ParentField = Annotated[str | None, typer.Option(help="The field whose value must not straddle splits.")]
+WhereOption = Annotated[str | None, typer.Option(help="Keep only the rows for which this SQL condition holds.")]
 EncodingOption = Annotated[str | None, typer.Option(help="The files' encoding, if not UTF-8.")]
 QuotingOption = Annotated[str | None, typer.Option(help="For CSV and TSV: standard, none or backslash.")]
 ConfigOption = Annotated[str | None, typer.Option(help="The config of a dataset with a card. Default: its default.")]

@@ -1,11 +1,10 @@
 """What is printed of a corpus."""
 
 from scholartok_assets.cli.common import say, table
-from scholartok_assets.corpus.clean.dropped import REPORT
-from scholartok_assets.corpus.inspect.advice import of_conversations, of_copies
-from scholartok_assets.corpus.manifest import CorpusManifest
+from scholartok_assets.corpus.inspect.advice import warnings_of
+from scholartok_assets.corpus.manifest import RARE, REPORT, CorpusManifest
 from scholartok_assets.corpus.mix.histogram import lengths_table
-from scholartok_assets.corpus.mix.shares import shares_table, shortfalls, unused_table
+from scholartok_assets.corpus.mix.shares import shares_table, unused_table
 from scholartok_assets.sources.drops import total_drops
 from scholartok_assets.storage.paths import Place
 from scholartok_assets.util.text import named_counts, some_of
@@ -54,8 +53,10 @@ def show_corpus(folder: Place, manifest: CorpusManifest) -> None:
             f"Tokenizer {tokenizer.name}{origin}: {tokenizer.size:,} entries, {ending}, "
             f"encoded by {manifest.encoders[tokenizer.name]}"
         )
-    for warning in filter(None, [*shortfalls(manifest.sources), of_copies(manifest), *of_conversations(manifest)]):
+        if (rare := manifest.rare_tokens.get(tokenizer.name)) and (rare.never or rare.hardly):
+            say(f"Of those, {rare.never:,} are never trained on, and {rare.hardly:,} more under {RARE} times")
+    for warning in warnings_of(manifest):
         say(f"Warning: {warning}")
-    if REPORT in manifest.files:
-        say(f"Dropped  {folder / REPORT}")
+    if (folder / REPORT).exists():
+        say(f"Report   {folder / REPORT}")
     say(f"Corpus   {folder}")

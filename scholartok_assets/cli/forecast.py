@@ -15,6 +15,7 @@ from scholartok_assets.recipe.known import read_options
 from scholartok_assets.recipe.schema import Corpus, Source
 from scholartok_assets.sampling.estimate import Estimate, estimate
 from scholartok_assets.sampling.sample import SampleSettings
+from scholartok_assets.sources.condition_check import require_sound_condition
 from scholartok_assets.sources.discovery.pin import pin
 from scholartok_assets.sources.parallel import for_each_source
 from scholartok_assets.storage.paths import Place
@@ -36,7 +37,9 @@ def show_forecast(
     named = {source.name: source for source in (*sources, *mix.benchmarks)}
 
     def look(name: str) -> Estimate:
-        return estimate(pin(named[name], None, locate), _NO_SAMPLE)
+        pinned = pin(named[name], None, locate)
+        require_sound_condition(pinned.files, pinned.reading)
+        return estimate(pinned, _NO_SAMPLE)
 
     loaded, entries = (None, tokenizer) if isinstance(tokenizer, int) else (tokenizer, tokenizer.get_vocab_size())
     labels, found = any(read_options(source).has_conversations for source in sources), for_each_source(named, look)

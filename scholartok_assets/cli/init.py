@@ -18,6 +18,7 @@ from scholartok_assets.cli.common import (
     SystemField,
     TextField,
     TextTemplate,
+    WhereOption,
     keys_among,
 )
 from scholartok_assets.util.errors import ScholartokError
@@ -39,6 +40,7 @@ def init(
     system_field: SystemField = None,
     ignore_fields: IgnoreFields = None,
     parent_field: ParentField = None,
+    where: WhereOption = None,
     encoding: EncodingOption = None,
     quoting: QuotingOption = None,
     config: ConfigOption = None,

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from scholartok_assets.corpus.mix_file import MIX, with_paths
 from scholartok_assets.encoding.pretrained import find_pretrained
 from scholartok_assets.encoding.tokenizer_files import TokenizerFile
 from scholartok_assets.recipe.addresses import is_url
 from scholartok_assets.recipe.load import load_mix
-from scholartok_assets.recipe.schema import CHATML, CURRENT, MixFile, Source
+from scholartok_assets.recipe.schema import CHATML, CURRENT, MixFile
 from scholartok_assets.recipe.tokenizer_names import short_names
 from scholartok_assets.storage.home import Home
 from scholartok_assets.util.errors import InputError
@@ -18,21 +19,12 @@ def read_mix(path: Path) -> MixFile:
     """Its paths are relative to its file."""
     mix = load_mix(path := path.expanduser())
 
-    def place(written: str | None) -> str | None:
-        return written if not written or is_url(written) else str((path.parent / Path(written).expanduser()).resolve())
+    def place(written: str) -> str:
+        return written if is_url(written) else str((path.parent / Path(written).expanduser()).resolve())
 
-    def placed(sources: Sequence[Source]) -> tuple[Source, ...]:
-        return tuple(source.model_copy(update={"path": place(source.path)}) for source in sources)
-
-    update = {
-        "sources": placed(mix.sources),
-        "decontaminate": placed(mix.decontaminate),
-        "tokenizers": tuple(place(one) if Path(place(one) or "").exists() else one for one in mix.tokenizers),
-        "chat_template": mix.chat_template if mix.chat_template == CHATML else place(mix.chat_template),
-        "keep_parts": place(mix.keep_parts),
-        "out": place(mix.out),
-    }
-    return mix.model_copy(update=update)
+    template = mix.chat_template if mix.chat_template in (None, CHATML) else place(mix.chat_template or "")
+    tokenizers = tuple(place(one) if Path(place(one)).exists() else one for one in mix.tokenizers)
+    return with_paths(mix, place).model_copy(update={"tokenizers": tokenizers, "chat_template": template})
 
 
 def _locate(written: str, home: Home) -> Path:
@@ -47,5 +39,7 @@ def find_tokenizers(written: Sequence[str], home: Home) -> dict[str, TokenizerFi
         raise InputError("Name a tokenizer with --tokenizer, such as data/releases/ID/current.")
     for word in (one for one in written if one in (CURRENT, "selected") and not Path(one).exists()):
         raise InputError(f"Only a recipe has a tokenizer called {word}. Name its folder: data/releases/ID/current.")
-    named = short_names(list(written), set()) if len(written) > 1 else {"default": written[0]}
+    folder = Path(written[0]).parent
+    keeps_its_name = folder.name == "tokenizers" and folder.with_name(MIX).is_file()  # a corpus's copy
+    named = short_names(list(written), set()) if len(written) > 1 or keeps_its_name else {"default": written[0]}
     return {slug: find_pretrained(named[name], _locate(named[name], home)) for name, slug in slugs(named).items()}

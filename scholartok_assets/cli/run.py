@@ -49,9 +49,9 @@ def run(
         from scholartok_assets.cli.promote import adopt
         from scholartok_assets.cli.summary import show_outcome
         from scholartok_assets.cli.sweep import sweep
+        from scholartok_assets.corpus.folders import place_of
         from scholartok_assets.corpus.manifest import read_corpus
         from scholartok_assets.defs.launch import launch
-        from scholartok_assets.pipeline.steps.corpus import where
 
         if len(variants) > 1:
             sweep(loaded, variants, place)
@@ -69,4 +69,4 @@ def run(
         if promote and loaded.corpus and not settings:
             outcome = launch(loaded, place, whole)
     if outcome.corpus and loaded.corpus:
-        show_corpus(where(loaded.corpus, outcome.corpus), read_corpus(outcome.corpus))
+        show_corpus(place_of(outcome.corpus), read_corpus(outcome.corpus))

@@ -21,6 +21,7 @@ from scholartok_assets.cli.common import (
     SystemField,
     TextField,
     TextTemplate,
+    WhereOption,
     keys_among,
 )
 from scholartok_assets.util.errors import InputError
@@ -29,8 +30,7 @@ from scholartok_assets.util.machine import cores, limit_threads
 if TYPE_CHECKING:
     from scholartok_assets.corpus.tokenizers import CorpusTokenizer
     from scholartok_assets.encoding.tokenizer_files import TokenizerFile
-    from scholartok_assets.recipe.schema import Corpus, Source
-    from scholartok_assets.sources.discovery.pin import Pin
+    from scholartok_assets.recipe.schema import MixFile
 
 _BESIDE_A_MIX = ("mix_file", "tokenizer", "out", "eos_token", "keep_parts", "workers", "cluster", "home")
 
@@ -84,7 +84,7 @@ class _Options(NamedTuple):
     home: Path | None
 
 
-def _make(mix: "Corpus", sources: "Sequence[Source]", title: str, seed: int, options: _Options) -> None:
+def _make(mix: "MixFile", title: str, options: _Options) -> None:
     from scholartok_assets.cli.corpus_summary import show_corpus
     from scholartok_assets.cli.inputs import is_one_file, outside, pin_all
     from scholartok_assets.cli.mixes import find_tokenizers
@@ -97,13 +97,12 @@ def _make(mix: "Corpus", sources: "Sequence[Source]", title: str, seed: int, opt
     from scholartok_assets.corpus.tokenizers import ChatSettings, describe_tokenizer, require_fit
     from scholartok_assets.recipe.addresses import output_place
     from scholartok_assets.recipe.known import read_options
-    from scholartok_assets.recipe.schema import stated_weights
     from scholartok_assets.storage.home import Home
     from scholartok_assets.storage.store import Hints
 
     if not options.out:
         raise InputError("Name a new folder, or one to resume, with --out.")
-    out = output_place(options.out, Path)
+    out, sources = output_place(options.out, Path), mix.sources
     require_apart({"an --out": options.out, "a --keep-parts": mix.keep_parts}, [*sources, *mix.benchmarks], Path)
     require_usable(out)
     require_budget(mix)
@@ -114,22 +113,14 @@ def _make(mix: "Corpus", sources: "Sequence[Source]", title: str, seed: int, opt
         require_fit(mix.outputs, tokenizer, readings)
     _warn_unless_frozen(files, tokenizers)
     hints = Hints(scratch_of(out) / "store")
-    pins, benchmarks = outside(out, pin_all(sources, hints)), dict[str, "Pin"]()
-    for benchmark in mix.benchmarks:
-        with about_benchmark(benchmark.name):
-            benchmarks |= outside(out, pin_all([benchmark], hints))
+    pins = outside(out, pin_all(sources, hints))
     if not any(pin.files for pin in pins.values()):
         raise InputError(f"Every input file is inside {out}. Choose an --out elsewhere.")
-    plan = plan_corpus(
-        mix,
-        title=title,
-        seed=seed,
-        sources=pins,
-        benchmarks=benchmarks,
-        weights=stated_weights(sources),
-        tokenizers=tokenizers,
-        loose_files=None if mix.sources else [one.name for one in sources if is_one_file(one, pins[one.name])],
-    )
+    for benchmark in mix.benchmarks:
+        with about_benchmark(benchmark.name):
+            pins |= outside(out, pin_all([benchmark], hints))
+    loose = [source.name for source in sources if mix.flat and is_one_file(source, pins[source.name])]
+    plan = plan_corpus(mix, title, pins, tokenizers, hints, loose)
     manifest, reused = make_corpus(out, plan, files, workers_for(plan, options.workers, on_cluster=options.cluster))
     if reused:
         write_statistics(out, manifest)
@@ -183,7 +174,12 @@ def tokenize(
         str | None, typer.Option(help="shrink makes a smaller corpus if there is too little text. Default: error.")
     ] = None,
     scan: Annotated[str | None, typer.Option(help="Under a budget: spread over each file, or heads.")] = None,
-    dedup: Annotated[str | None, typer.Option(help="exact keeps one copy of each text. Default: none.")] = None,
+    dedup: Annotated[
+        str | None, typer.Option(help="exact or near keeps one of all such copies. Default: none.")
+    ] = None,
+    min_similarity: Annotated[
+        str | None, typer.Option(help="From which similarity a text is a near copy. Default: 0.8.")
+    ] = None,
     decontaminate: Annotated[
         list[str] | None, typer.Option(help="Text that training must not hold: held_out, or a benchmark's files.")
     ] = None,
@@ -196,6 +192,9 @@ def tokenize(
     test_percent: Annotated[str | None, typer.Option(help="Like --validation-percent, for a test split.")] = None,
     validation_percent: Annotated[
         str | None, typer.Option(help="Hold out this share of the parents, up to 10. Default: none.")
+    ] = None,
+    validation_tokens: Annotated[
+        str | None, typer.Option(help="Hold out so many tokens of each input, the same under any budget.")
     ] = None,
     parent_field: ParentField = None,
     eos_token: Annotated[str | None, typer.Option(help="The token that ends a document, if it is not found.")] = None,
@@ -217,6 +216,7 @@ def tokenize(
     template_options: Annotated[
         list[str] | None, typer.Option(metavar="KEY=VALUE", help="A value for the template. Repeat it for more.")
     ] = None,
+    where: WhereOption = None,
     encoding: EncodingOption = None,
     quoting: QuotingOption = None,
     config: ConfigOption = None,
@@ -232,7 +232,7 @@ def tokenize(
     from scholartok_assets.cli.inputs import sources_from
     from scholartok_assets.cli.mixes import read_mix
     from scholartok_assets.recipe.load import validate_corpus
-    from scholartok_assets.recipe.schema import SEED, Output, Source
+    from scholartok_assets.recipe.schema import SEED, MixFile, Output, Source, as_mix_source
 
     if cluster:
         from scholartok_assets.corpus.cluster import require_cluster
@@ -246,9 +246,9 @@ def tokenize(
     if mix_file:
         _refuse_beside_a_mix(context)
         stated = read_mix(mix_file)
-        given = {"tokenizers": tokenizer or stated.tokenizers, "keep_parts": keep_parts or stated.keep_parts}
+        given = {"tokenizers": tuple(tokenizer or stated.tokenizers), "keep_parts": keep_parts or stated.keep_parts}
         options = options._replace(out=out or stated.out)
-        return _make(stated.model_copy(update=given), stated.sources, mix_file.stem, stated.seed, options)
+        return _make(stated.model_copy(update=given), mix_file.stem, options)
     if not inputs:
         raise InputError("Name the files or folders to tokenize, or a mix with --mix.")
     output, reading = keys_among(context, Output) | {"format": output_format}, keys_among(context, Source)
@@ -260,17 +260,19 @@ def tokenize(
             "on_shortfall": on_shortfall,
             "scan": scan,
             "dedup": dedup,
+            "min_similarity": min_similarity,
             "decontaminate": decontaminate,
             "chat_template": chat_template,
             "template_options": _keys_and_values(template_options or []),
             "keep_parts": keep_parts,
             "shuffle": shuffle or shuffle_seed is not None,
             "shard_tokens": shard_tokens,
-            "validation_percent": validation_percent or 0,
+            "validation_percent": validation_percent or (None if validation_tokens else 0),
+            "validation_tokens": validation_tokens,
             "test_percent": test_percent or 0,
         },
         reading,
-    ).model_copy(update={"tokenizers": tokenizer or ()})
+    ).model_copy(update={"tokenizers": tuple(tokenizer or ())})
     if parent_field and not (mix.validation_percent or mix.test_percent):
         raise InputError("--parent-field says what is held out together. Give --validation-percent too.")
     if benchmark_field:
@@ -282,4 +284,5 @@ def tokenize(
     if taken := {source.name for source in sources}.intersection(source.name for source in mix.benchmarks):
         raise InputError(f"An input and a benchmark are both called {min(taken)}. Rename one, or name them in a --mix.")
     title = ", ".join(source.name for source in sources[:3]) + (" and more" if len(sources) > 3 else "")
-    return _make(mix, sources, title, SEED if shuffle_seed is None else shuffle_seed, options)
+    seed = SEED if shuffle_seed is None else shuffle_seed
+    return _make(MixFile.of(mix, sources=tuple(map(as_mix_source, sources)), seed=seed, flat=True), title, options)

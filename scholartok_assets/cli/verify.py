@@ -19,6 +19,7 @@ from scholartok_assets.cli.common import (
     SystemField,
     TextField,
     TextTemplate,
+    WhereOption,
     keys_among,
     say,
 )
@@ -41,14 +42,18 @@ def _matching(folder: "Place", files: dict[str, str]) -> str:
 
 def _verify_corpus(path: "Place", pins: "dict[str, Pin]", sample: int, seed: int, *, parents: bool) -> None:
     from scholartok_assets.corpus.inputs import input_files
+    from scholartok_assets.corpus.inspect.advice import of_lost_text
     from scholartok_assets.corpus.inspect.spot_check import compare_with_sources
     from scholartok_assets.corpus.inspect.verify import verify_corpus
 
     manifest, draws = verify_corpus(path, sample=sample if pins else 0, seed=seed)
     say(f"{path}: {_matching(path, manifest.files)} match the manifest, and so do their counts, offsets and ids.")
     if pins:
-        compared = compare_with_sources(path, manifest, draws, input_files(pins), parents=parents)
-        say(f"All {compared:,} sampled documents decode to documents of the inputs.")
+        compared, changed = compare_with_sources(path, manifest, draws, input_files(pins), parents=parents)
+        lossy = f"have the ids of documents of the inputs, but {changed:,} do not decode to their text"
+        say(f"All {compared:,} sampled documents {lossy if changed else 'decode to documents of the inputs'}.")
+    for warning in of_lost_text(manifest):
+        say(f"Warning: {warning}")
 
 
 def _verify_release(path: Path, home: Path | None, *, retrain: bool) -> None:
@@ -87,6 +92,7 @@ def verify(
     system_field: SystemField = None,
     ignore_fields: IgnoreFields = None,
     parent_field: ParentField = None,
+    where: WhereOption = None,
     encoding: EncodingOption = None,
     quoting: QuotingOption = None,
     config: ConfigOption = None,

@@ -25,7 +25,8 @@ class Budget(Record):
             return None
         return cls(
             tokens=UNBOUNDED if mix.token_budget == "max" else mix.token_budget,
-            weights=dict(weights),
+            # So a third is the same whether it is worked out, or written as a number in `mix.json`.
+            weights={name: weight.limit_denominator(10**7) or weight for name, weight in weights.items()},
             max_epochs={source.name: source.max_epochs for source in mix.sources if source.max_epochs != 1},
             on_shortfall="shrink" if mix.token_budget == "max" else mix.on_shortfall,
             spread=mix.scan == "spread",

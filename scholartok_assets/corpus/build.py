@@ -3,15 +3,18 @@
 from collections.abc import Callable
 
 from scholartok_assets.corpus.clean.stage import clean
+from scholartok_assets.corpus.encode.held_out import hold_out
 from scholartok_assets.corpus.encode.index import build_index
 from scholartok_assets.corpus.encode.stage import SourceEncoder, first_demands
 from scholartok_assets.corpus.inspect.advice import warn_of_misfits, warn_of_unusable_files
+from scholartok_assets.corpus.inspect.usage import usages_of
 from scholartok_assets.corpus.manifest import CorpusManifest
 from scholartok_assets.corpus.mix.requirements import require_documents
 from scholartok_assets.corpus.mix.shares import shares
 from scholartok_assets.corpus.mix.stage import choose, mix
 from scholartok_assets.corpus.order.stage import order
 from scholartok_assets.corpus.plan import Plan
+from scholartok_assets.corpus.report.page import write_report
 from scholartok_assets.corpus.scratch import Claim
 from scholartok_assets.corpus.summary import Stages, cleaned_counts, describe, encoded_counts, split_counts
 from scholartok_assets.corpus.tasks import Runner
@@ -26,9 +29,9 @@ def build(
     done: Callable[[Stages], None],
 ) -> CorpusManifest:
     """`done` is told of the stages before the last, once their counts are final."""
-    demands = first_demands(plan)
+    demands, held_out = first_demands(plan), hold_out(plan, encoder, runner)
     while True:  # until no source is short that has more to give
-        encoded = encoder.encode(demands)
+        encoded = encoder.encode(demands).with_parts(held_out)
         require_documents(plan, encoded)
         if not plan.budget:
             done(encoded_counts(plan, encoded))
@@ -49,4 +52,7 @@ def build(
     finished = write_shards(cut, claim, runner)
     describe_shards(mixed, cut, finished, sources, claim)
     warn_of_misfits(plan, finished.shards.values())
-    return describe(mixed, cut, finished, sources, stages | split_counts(mixed))
+    usages = usages_of(plan.tokenizers, finished.token_counts, runner.scratch)
+    manifest = describe(mixed, cut, finished, sources, stages | split_counts(mixed), usages)
+    write_report(plan, manifest, cleaned.found, usages, claim)
+    return manifest

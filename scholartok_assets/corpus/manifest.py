@@ -9,6 +9,8 @@ from pydantic import ValidationError
 from scholartok_assets.corpus.clean.copies import CopyCounts
 from scholartok_assets.corpus.mix.histogram import Bar
 from scholartok_assets.corpus.mix.shares import Share, Tally
+from scholartok_assets.corpus.mix_file import MIX
+from scholartok_assets.corpus.origins import SourceOrigin
 from scholartok_assets.corpus.tokenizers import CorpusTokenizer
 from scholartok_assets.corpus.upgrade import upgrade
 from scholartok_assets.corpus.write.packing import PackingCounts
@@ -19,7 +21,11 @@ from scholartok_assets.util.errors import InputError
 from scholartok_assets.util.records import CORPUS_FORMAT_VERSION, Record, plain
 
 STATISTICS = "overall_tokenization_stats.json"
+REPORT = "report.html"
+# These depend on where and how a corpus was made, or are not handed on with it. The manifest does not list them.
+UNLISTED = (STATISTICS, MIX, REPORT)
 DESCRIPTIONS = (".json", ".md", ".pkl", ".jinja")  # the endings of files that hold no tokens
+RARE = 100
 _RESUMES = re.compile(rb'"(skipped|resumed_from)": \w+')
 
 
@@ -45,6 +51,14 @@ class ShardFile(Record):
     tokenizer: str
     source: str | None  # if the output is by source
     split: str
+    rows: int | None = None  # or its documents, where a format has no rows
+
+
+class RareTokens(Record):
+    """How many of a tokenizer's ordinary tokens the training split lacks, or has under `RARE` times."""
+
+    never: int
+    hardly: int
 
 
 class CorpusManifest(Record):
@@ -65,6 +79,10 @@ class CorpusManifest(Record):
     stages: dict[str, StageCounts]  # by their assets' keys
     shards: list[ShardFile]  # each dataset's in their order
     files: dict[str, str]
+    origins: dict[str, SourceOrigin] = {}  # of the sources and the benchmarks
+    validation_tokens: int | None = None
+    validation_set: str | None = None  # the same for corpora whose validation splits have the same texts
+    rare_tokens: dict[str, RareTokens] = {}  # by tokenizer
 
     @property
     def learned_percent(self) -> float | None:

@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from scholartok_assets.corpus.manifest import DESCRIPTIONS, STATISTICS, CorpusManifest, read_corpus
+from scholartok_assets.corpus.manifest import DESCRIPTIONS, UNLISTED, CorpusManifest, read_corpus
 from scholartok_assets.corpus.scratch import plans_writing, progress_file, read_progress, scratch_of
 from scholartok_assets.release.checksums import damaged, file_names, is_card, is_edited, unlisted_files
 from scholartok_assets.storage.commits import DamagedError
@@ -82,7 +82,7 @@ def _set_aside(out: Path, name: str) -> None:
 
 def needs_mending(out: Place, manifest: CorpusManifest) -> bool:
     """Whether files of a finished corpus are to be made again. Those that are in the way are set aside."""
-    _refuse_unlisted(out, unlisted_files(out, [*manifest.files, STATISTICS]))
+    _refuse_unlisted(out, unlisted_files(out, [*manifest.files, *UNLISTED]))
     wrong = [name for name in damaged(out, manifest.files) if not (is_card(name) and is_edited(out / name))]
     changed = [name for name in wrong if (out / name).is_file()]
     # A bucket's objects do not decay, so somebody has changed them.

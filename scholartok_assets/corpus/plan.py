@@ -7,24 +7,25 @@ import itertools
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
-from fractions import Fraction
 from functools import cached_property
 from pathlib import Path
 
 from scholartok_assets.corpus.budget import Budget
 from scholartok_assets.corpus.inputs import InputFile, input_files
+from scholartok_assets.corpus.origins import SourceOrigin
 from scholartok_assets.corpus.tokenizers import CorpusTokenizer, require_fit
 from scholartok_assets.recipe.addresses import is_url, output_place
-from scholartok_assets.recipe.schema import HELD_OUT, Corpus, Output, Source
+from scholartok_assets.recipe.schema import HELD_OUT, Corpus, MixFile, Output, Source, stated_weights
 from scholartok_assets.sources.discovery.pin import Pin
 from scholartok_assets.storage.bucket_path import RemotePath
 from scholartok_assets.storage.paths import Place, is_within
+from scholartok_assets.storage.store import Hints
 from scholartok_assets.util.errors import InputError
 from scholartok_assets.util.records import digest
 from scholartok_assets.util.text import slugs
 
 SPLITS = ("train", "validation", "test")
-TRAIN = SPLITS.index("train")
+TRAIN, VALIDATION = SPLITS.index("train"), SPLITS.index("validation")
 
 
 @dataclass(frozen=True)
@@ -33,33 +34,33 @@ class Plan:
     files: list[InputFile]
     loose_files: list[str]  # sources that are single files on a command line, as a shell's pattern gives them
     benchmarks: list[InputFile]
+    mix: MixFile  # with every commit filled in, and with absolute paths
+    origins: dict[str, SourceOrigin]  # of the sources and the benchmarks
     keep_parts: Place | None
     tokenizers: list[CorpusTokenizer]  # the first one's tokens are those that are counted and budgeted
     # The settings:
     outputs: dict[str, Output]  # by folder
     shard_tokens: int
     held_out: tuple[float, float] | None  # the percent of parents in validation and in test, if there are splits
+    validation_tokens: int | None  # of each source in each held-out split, if those are drawn apart from the rest
     budget: Budget | None
     shuffle_seed: int | None  # None keeps the input's order
     full_shuffle: bool
     dedup: bool
+    min_similarity: float | None  # of near copies, if those are dropped too
     protects_held_out: bool
-    quotes_dropped: bool  # whether the report of what was dropped may quote it
+    passages: bool  # whether the report may quote documents
 
     @cached_property
     def sources(self) -> list[str]:
         return list(dict.fromkeys(input_file.source for input_file in self.files))
 
-    @property
-    def is_cleaned(self) -> bool:
-        return self.dedup or self.protects_held_out or bool(self.benchmarks)
-
     @cached_property
     def settings_key(self) -> str:
         """Of all but the inputs. An unfinished corpus may have a bad file mended, but none of this changed."""
-        others = ("title", "files", "loose_files", "benchmarks", "keep_parts", "tokenizers")
+        others = ("title", "files", "loose_files", "benchmarks", "mix", "origins", "keep_parts", "tokenizers")
         settings = {field.name: getattr(self, field.name) for field in fields(self) if field.name not in others}
-        tokenizers = [tokenizer.model_dump(exclude={"release"}) for tokenizer in self.tokenizers]
+        tokenizers = [tokenizer.model_dump(exclude={"release", "hub_model"}) for tokenizer in self.tokenizers]
         return digest(settings, list(self.outputs), tokenizers)
 
     @cached_property
@@ -113,42 +114,48 @@ def _require_unshared(files: Sequence[InputFile], pins: Mapping[str, Pin]) -> No
             )
 
 
+def _pinned(mix: MixFile, pins: Mapping[str, Pin]) -> MixFile:
+    def at_commit(source: Source) -> Source:
+        return source.model_copy(update={"revision": pins[source.name].revision}) if source.repo else source
+
+    protected = [*(one for one in mix.decontaminate if not one.has_place), *map(at_commit, mix.benchmarks)]
+    return mix.model_copy(update={"sources": tuple(map(at_commit, mix.sources)), "decontaminate": tuple(protected)})
+
+
 def plan_corpus(
-    mix: Corpus,
-    *,
+    mix: MixFile,
     title: str,
-    seed: int,
-    sources: Mapping[str, Pin],
-    benchmarks: Mapping[str, Pin],
-    weights: Mapping[str, Fraction],
+    pins: Mapping[str, Pin],
     tokenizers: list[CorpusTokenizer],
-    locate: Callable[[str], Path] = Path,
-    loose_files: list[str] | None = None,
-    quotes_dropped: bool = True,
+    store: Hints,
+    loose_files: Sequence[str] = (),
 ) -> Plan:
-    """`loose_files` is given if the mix is a command's options. Its one output then has no folder of its own, and it
-    has splits only if something is held out."""
+    """The mix's paths are absolute, and `pins` are those of its sources and its benchmarks."""
     require_budget(mix)
-    files = input_files(sources)
+    sources = {source.name: pins[source.name] for source in mix.sources}
+    files, held_out = input_files(sources), (mix.validation_percent, mix.test_percent)
     if mix.token_budget:
         _require_unshared(files, sources)
     for tokenizer in tokenizers:
         require_fit(mix.outputs, tokenizer, {pin.reading for pin in sources.values()})
-    is_options, held_out = loose_files is not None, (mix.validation_percent, mix.test_percent)
     return Plan(
         title=title,
         files=files,
-        loose_files=loose_files or [],
-        benchmarks=input_files(benchmarks),
-        keep_parts=output_place(mix.keep_parts, locate) if mix.keep_parts else None,
+        loose_files=list(loose_files),
+        benchmarks=input_files({source.name: pins[source.name] for source in mix.benchmarks}),
+        mix=_pinned(mix, pins),
+        origins={one.name: SourceOrigin.of(one, pins[one.name], store) for one in (*mix.sources, *mix.benchmarks)},
+        keep_parts=output_place(mix.keep_parts, Path) if mix.keep_parts else None,
         tokenizers=tokenizers,
-        outputs={"" if is_options else output.label: output for output in mix.outputs},
+        outputs={"" if mix.flat else output.label: output for output in mix.outputs},
         shard_tokens=mix.shard_tokens,
-        held_out=None if is_options and not any(held_out) else held_out,
-        budget=Budget.of(mix, weights, seed),
-        shuffle_seed=seed if mix.shuffle else None,
+        held_out=None if mix.flat and not any(held_out) else held_out,
+        validation_tokens=mix.validation_tokens,
+        budget=Budget.of(mix, stated_weights(mix.sources), mix.seed),
+        shuffle_seed=mix.seed if mix.shuffle else None,
         full_shuffle=mix.shuffle == "full",
-        dedup=mix.dedup == "exact",
+        dedup=mix.dedup != "none",
+        min_similarity=mix.min_similarity if mix.dedup == "near" else None,
         protects_held_out=any(source.name == HELD_OUT for source in mix.decontaminate),
-        quotes_dropped=quotes_dropped,
+        passages=mix.report.passages,
     )

@@ -9,9 +9,10 @@ from scholartok_assets.corpus.build import build
 from scholartok_assets.corpus.clean.benchmarks import require_readable
 from scholartok_assets.corpus.cluster import cluster_workers
 from scholartok_assets.corpus.encode.catalog import BadFilesError
+from scholartok_assets.corpus.encode.parts import Encoding
 from scholartok_assets.corpus.encode.stage import SourceEncoder
 from scholartok_assets.corpus.manifest import CorpusManifest, read_corpus, write_manifest, write_statistics
-from scholartok_assets.corpus.mix.requirements import UnmetError
+from scholartok_assets.corpus.mix.requirements import UnmetError, require_sound_conditions
 from scholartok_assets.corpus.ownership import needs_mending, refuse_stray_shards, remove_partials, require_usable
 from scholartok_assets.corpus.plan import Plan
 from scholartok_assets.corpus.resume import inherit, refuse_mixing, take_over
@@ -69,7 +70,7 @@ class _Run:
         runner, made = Runner(workers, scratch_of(self._out)), set[Place]()
         while True:
             self._confirm_lock()
-            encoder = SourceEncoder(self._plan, runner.scratch, workers, made)
+            encoder = SourceEncoder(self._plan, Encoding.of(self._plan, runner.scratch), workers, made)
             try:
                 manifest = build(self._plan, encoder, runner, self._begin_writing, done)
                 break
@@ -124,6 +125,7 @@ def make_corpus(
             require_usable(out)
             found = manifest = _finished(out, plan)
             if not manifest:
+                require_sound_conditions(plan)
                 require_readable(plan.benchmarks)
                 run = _Run(out, plan, confirm_lock)
                 run.begin(tokenizers, relatives)

@@ -1,11 +1,13 @@
 """What the stages have done, as the counts of the manifest and of Dagster's assets."""
 
 from collections import Counter
+from collections.abc import Mapping
 
 from scholartok_assets.corpus.budget import UNBOUNDED
 from scholartok_assets.corpus.clean.stage import Cleaned
 from scholartok_assets.corpus.encode.stage import Encoded, sum_by_source
 from scholartok_assets.corpus.formats import FORMATS
+from scholartok_assets.corpus.inspect.usage import Usage
 from scholartok_assets.corpus.manifest import DESCRIPTIONS, CorpusManifest, ShardFile, StageCounts, SubsetTally
 from scholartok_assets.corpus.mix.shares import Share, tallies, tally_of
 from scholartok_assets.corpus.mix.stage import Mixed, drops_by_file
@@ -23,8 +25,9 @@ def split_names(validation_percent: float, test_percent: float) -> list[str]:
 
 def encoded_counts(plan: Plan, encoded: Encoded) -> Stages:
     documents, drops = Counter[str](), sum_by_source(plan, encoded.drops)
-    for number, totals in encoded.files.items():
-        documents[plan.files[number].source] += totals.documents
+    for placed in encoded.parts:
+        for batch in placed.part.batches:
+            documents[placed.origins[batch.file].source] += batch.documents
     return {
         f"encoded/{source}": StageCounts(
             documents=documents[source],
@@ -73,16 +76,19 @@ def _subsets(plan: Plan, mixed: Mixed, finished: Finished) -> dict[str, SubsetTa
 
 
 def _shard_files(finished: Finished) -> list[ShardFile]:
-    found = {}
+    found, rows = {}, Counter[str]()
     for folder, shards in finished.shards.items():
         for shard in shards:
             path, split = str(folder / FORMATS[shard.output.format].name_of(shard)), shard.split.partition("_")[0]
             place = {"output": shard.output.label, "tokenizer": shard.tokenizer.name, "source": shard.source}
-            found[path] = ShardFile.model_validate({"path": path, "split": split, **place})
+            rows[path] += shard.rows
+            found[path] = ShardFile.model_validate({"path": path, "split": split, "rows": rows[path], **place})
     return list(found.values())
 
 
-def describe(mixed: Mixed, cut: Cut, finished: Finished, sources: dict[str, Share], stages: Stages) -> CorpusManifest:
+def describe(
+    mixed: Mixed, cut: Cut, finished: Finished, sources: dict[str, Share], stages: Stages, usages: Mapping[str, Usage]
+) -> CorpusManifest:
     plan, fast = mixed.cleaned.index.plan, mixed.cleaned.index.encoded.parts[0].part.fast
     return CorpusManifest(
         settings_key=plan.settings_key,
@@ -101,4 +107,8 @@ def describe(mixed: Mixed, cut: Cut, finished: Finished, sources: dict[str, Shar
         stages=stages,
         shards=_shard_files(finished),
         files={name: written.sha256 for name, written in sorted(finished.files.items())},
+        origins=plan.origins,
+        validation_tokens=plan.validation_tokens,
+        validation_set=mixed.found.validation_set,
+        rare_tokens={name: usage.rare for name, usage in usages.items()},
     )

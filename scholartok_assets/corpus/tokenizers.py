@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from scholartok_assets.chat.loading import false_markers, load_renderer, not_tokens, template_source
 from scholartok_assets.chat.markers import lookalikes, possible_markers
 from scholartok_assets.chat.renderer import Renderer
+from scholartok_assets.encoding.encoder import gives_text_back
 from scholartok_assets.encoding.pretrained import DEFAULT_TEMPLATE, stated_settings, stated_templates
 from scholartok_assets.encoding.tokenizer_files import TokenizerFile
 from scholartok_assets.recipe.known import ReadOptions
@@ -34,6 +35,8 @@ class CorpusTokenizer(Record):
     eos: int | None
     roles: dict[str, str]  # the spellings of those, and of padding and unknown
     release: str | None = None  # as ID/VERSION, if it is a release's
+    hub_model: str | None = None  # as OWNER/NAME@COMMIT, if it is one
+    may_lose_text: bool = False
     adds_bos: bool = False  # whether the tokenizer itself puts it before a text
     chat_templates: dict[str, str] = {}  # by name, and only where the corpus has conversations
     template_options: dict[str, Any] = {}
@@ -136,6 +139,7 @@ def describe_tokenizer(
     has_conversations, markers = any(reading.has_conversations for reading in readings), _text_markers(file, readings)
     if has_conversations:
         markers.update(_chat_markers(file, templates, roles, chat))
+    adds_bos = _adds_bos(file, bos)
     return CorpusTokenizer(
         name=name,
         sha256=file.digest,
@@ -144,10 +148,12 @@ def describe_tokenizer(
         eos=eos,
         roles=roles,
         release=release_of(file),
-        adds_bos=_adds_bos(file, bos),
+        hub_model=file.pinned,
+        may_lose_text=not gives_text_back(tokenizer),
+        adds_bos=adds_bos,
         chat_templates=templates if has_conversations else {},
         template_options=dict(chat.options),
-        files=config_files(roles, stated_settings(file), templates),
+        files=config_files(roles, stated_settings(file) | ({"add_bos_token": True} if adds_bos else {}), templates),
         markers=sorted(markers),
     )
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import dagster as dg
 
+from scholartok_assets.corpus.folders import place_of, report_url
 from scholartok_assets.corpus.inspect.advice import of_tokenizers
 from scholartok_assets.corpus.manifest import CorpusManifest, StageCounts
 from scholartok_assets.corpus.mix.histogram import lengths_table
@@ -21,7 +22,7 @@ from scholartok_assets.evaluation.selection import Selection
 from scholartok_assets.pipeline.graph import Artifact, Artifacts, Run
 from scholartok_assets.pipeline.steps.baselines import Baseline
 from scholartok_assets.pipeline.steps.chat import Template
-from scholartok_assets.pipeline.steps.corpus import release_used, where
+from scholartok_assets.pipeline.steps.corpus import release_used
 from scholartok_assets.pipeline.steps.curves import CurveFit
 from scholartok_assets.pipeline.steps.leakage import LeakageAudit
 from scholartok_assets.pipeline.steps.metrics import Measured
@@ -258,8 +259,9 @@ def stage_counts(counts: StageCounts) -> Metadata:
 def metadata(artifact: Artifact[Any], run: Run, runs: Runs | None, inputs: Artifacts | None = None) -> Metadata:
     node, shown = artifact.node, _describe(artifact.value, artifact.node.key, run)
     if node.key == "corpus" and inputs:
-        place = where(node.settings.corpus, artifact.content.folder)
-        shown |= {"release": release_used(inputs).version, "path": dg.MetadataValue.path(str(place))}
+        folder = artifact.content.folder
+        shown = ({"report": dg.MetadataValue.url(url)} if (url := report_url(run.home, folder)) else {}) | shown
+        shown |= {"release": release_used(inputs).version, "path": dg.MetadataValue.path(str(place_of(folder)))}
     for parent in inputs.values() if inputs and node.source else ():
         shown = {"revision": parent.content.version} | shown
     if runs and (node.tokenizer or node.group in ("release", "corpus")):

@@ -111,11 +111,22 @@ def _specials(tokenizer: Tokenizer) -> dict[int, str]:
     return {number: token.content for number, token in added if token.special and len(token.content) > 1}
 
 
-def _is_unknown(tokenizer: Tokenizer, token: str) -> bool:
+def unknown_id(tokenizer: Tokenizer) -> int | None:
     if isinstance(tokenizer.model, models.Unigram):  # it does not say which is its unknown token, but it shows it
-        with suppress(Exception):  # it has none
-            return [token] == [tokenizer.id_to_token(piece.id) for piece in tokenizer.model.tokenize("\U0010fffd")]
-    return bool(token == getattr(tokenizer.model, "unk_token", None))
+        with suppress(Exception):  # it has none, or falls back to bytes
+            (piece,) = tokenizer.model.tokenize("\U0010fffd")
+            return int(piece.id)
+    token = getattr(tokenizer.model, "unk_token", None)
+    return tokenizer.token_to_id(token) if token else None
+
+
+def gives_text_back(tokenizer: Tokenizer) -> bool:
+    """Whether it does so for every probe, among which is every byte that a text can have."""
+    points = [*range(0x80, 0x100), *range(0x100, 0x800, 0x40), 0x800, *range(0x1000, 0x10000, 0x1000)]
+    probes = [*PROBES, "a\u2581b", "".join(map(chr, [*points, *range(0x40000, 0x110000, 0x40000)]))]
+    with suppress(Exception):  # a model without an unknown token fails on other characters, with no narrower kind
+        return bool(tokenizer.decode_batch(encode_rows(tokenizer, probes), skip_special_tokens=False) == probes)
+    return False
 
 
 def _spells(tokenizer: Tokenizer, token: str, number: int) -> bool:
@@ -170,7 +181,8 @@ def load_tokenizer(content: str, label: str = "The tokenizer") -> Tokenizer:
 
 def reserved_tokens(tokenizer: Tokenizer) -> dict[str, int]:
     """Those whose ids no text gives."""
-    return {token: number for number, token in _specials(tokenizer).items() if not _is_unknown(tokenizer, token)}
+    unknown = unknown_id(tokenizer)
+    return {token: number for number, token in _specials(tokenizer).items() if number != unknown}
 
 
 def encode_rows(tokenizer: Tokenizer, texts: Sequence[str]) -> list[list[int]]:

@@ -174,9 +174,10 @@ def starter_recipe(recipe_id: str, sources: Sequence[Source], pins: Mapping[str,
             else [
                 "  token_budget: 100M  # a trial; without a budget, every source is read whole",
                 "  on_shortfall: keep  # a small source gives all that it has. With shrink, the weights hold",
+                "  validation_tokens: 500K  # of each source; the same documents whatever the budget and the weights",
             ]
         ),
-        f"  validation_percent: {5 if small else 1}",
+        *([f"  validation_percent: {5 if small else 1}"] if is_small else []),
         "  test_percent: 0",
         *(["  # outputs: {pack: 8192, packing: best_fit}  # several conversations in a row"] if chat else []),
         "",

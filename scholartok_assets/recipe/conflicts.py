@@ -15,6 +15,7 @@ from scholartok_assets.recipe.schema import (
     CURRENT,
     DIGITS,
     HELD_OUT,
+    MIN_SIMILARITY,
     OF_A_BASE,
     PATTERN_NAMES,
     Challenger,
@@ -160,7 +161,7 @@ def output_conflicts(output: Output, tokenizers: int) -> Iterator[str]:
         yield "`long_conversations` is for packed conversations; give `packing: best_fit` too"
     if output.packing == "best_fit" and output.column == "seq_lengths":
         yield "`packing` needs the column seq_lengths; choose another `column`"
-    if output.label == "tokenizers" or output.label.endswith((".json", ".md")):
+    if output.label == "tokenizers" or output.label.endswith((".json", ".md", ".html")):
         yield f"the corpus needs the name {output.label} for itself; choose another `name`"
     if output.dtype and not tabular:
         yield f"{output.format} fixes its own integer type; `dtype` is for parquet and arrow"
@@ -209,6 +210,10 @@ def mix_conflicts(data: dict[str, Any], others: Sequence[dict[str, Any]] = ()) -
     held_out = [_sound(Corpus, data, key) for key in ("validation_percent", "test_percent")]
     if {"name": HELD_OUT} in protected and held_out == [0, 0]:
         yield f"decontaminate: nothing is held out; set `validation_percent`, or remove {HELD_OUT}"
+    if data.get("validation_tokens") and held_out == [0, 0]:
+        yield "`validation_tokens` are drawn from the parents that `validation_percent` sets aside; give it more than 0"
+    if _sound(Corpus, data, "min_similarity") not in (MIN_SIMILARITY, None) and data.get("dedup") != "near":
+        yield "`min_similarity` is for near copies; give `dedup: near` too"
     if not data.get("token_budget") and any(
         _sound(MixSource, source, "max_epochs") not in (1, None) for source in sources
     ):

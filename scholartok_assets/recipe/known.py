@@ -26,6 +26,7 @@ class ReadOptions:
     response: str | None = None
     system: str | None = None
     ignored: tuple[str, ...] = ()
+    where: str | None = None
 
     @property
     def has_conversations(self) -> bool:
@@ -90,6 +91,7 @@ def read_options(source: Source) -> ReadOptions:
         response=source.response_field,
         system=source.system_field,
         ignored=tuple(sorted(source.ignore_fields)),
+        where=source.where,
         parent=source.parent_field or known.parent,
         parent_segments=None if source.parent_field else known.parent_segments,
         license=source.license_field or known.license,

@@ -112,7 +112,10 @@ def load_mix(path: Path) -> MixFile:
             "section at its top level, and no `id`."
         )
     problems = [*_spell_out_mix(data), *mix_conflicts(data)]
-    return _validated(MixFile, data, problems if data.get("sources") else ["sources: give at least one"], f"mix {path}")
+    mix = _validated(MixFile, data, problems if data.get("sources") else ["sources: give at least one"], f"mix {path}")
+    if mix.flat and len(mix.outputs) > 1:
+        raise InputError(f"The mix {path} has several outputs, which each need a folder. Remove `flat`.")
+    return mix
 
 
 def _option(detail: ErrorDetails) -> str:

@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PrivateAttr, WrapValidator
 
 from scholartok_assets.recipe.addresses import require_plain
+from scholartok_assets.recipe.conditions import parse_condition
 from scholartok_assets.recipe.patterns import expand_numbers, require_sound
 from scholartok_assets.recipe.tokenizer_names import short_names
 from scholartok_assets.recipe.values import (
@@ -50,6 +51,7 @@ LARGEST_VOCABULARY = 1 << 22
 SEED = 20261016
 MOST_EPOCHS = 100
 MAX_DROPPED_PERCENT = 5.0
+MIN_SIMILARITY = 0.8
 MOST_ALIKE = 256  # sizes, challengers, points of a curve, or variants in a sweep
 VocabSize = Annotated[Positive, Field(le=LARGEST_VOCABULARY)]
 
@@ -149,6 +151,11 @@ def _address(value: str) -> str:
     return value
 
 
+def _condition(value: str) -> str:
+    parse_condition(value)
+    return value
+
+
 Address = Annotated[Text, AfterValidator(_address)]
 Expression = Annotated[Text, AfterValidator(_expression)]
 Tokens = Annotated[tuple[Text, ...], OneOrMore, BeforeValidator(_no_run_of_tokens), AfterValidator(expand_numbers)]
@@ -174,6 +181,7 @@ class Source(Section):
     quoting: Quoting | None = None
     max_bad_rows: Whole = 0
     max_dropped_percent: Percent = MAX_DROPPED_PERCENT
+    where: Annotated[Text, AfterValidator(_condition)] | None = None
     adapter: Adapter | None = None
     text_field: Text | None = None
     text_template: Template | None = None
@@ -303,9 +311,11 @@ class Corpus(Section):
     on_shortfall: OnShortfall = "error"
     validation_percent: HeldOut = BUCKET_PERCENT
     test_percent: HeldOut = BUCKET_PERCENT
+    validation_tokens: TokenCount | None = None
     shuffle: Annotated[bool | Literal["full"], WrapValidator(_shuffle)] = True
     scan: Scan = "spread"
-    dedup: Literal["none", "exact"] = "none"
+    dedup: Literal["none", "exact", "near"] = "none"
+    min_similarity: Annotated[float, Field(ge=0.5, le=1)] = MIN_SIMILARITY
     decontaminate: Annotated[tuple[Source, ...], OneOrMore] = ()
     chat_template: Address | None = None
     template_options: Annotated[dict[str, Any], BeforeValidator(_typed)] = {}
@@ -318,10 +328,20 @@ class Corpus(Section):
         return [_as_benchmark(source) for source in self.decontaminate if source.has_place]
 
 
+class CorpusReport(Section):
+    passages: bool = True
+
+
 class MixFile(Corpus):
     format_version: Annotated[Positive, Field(le=1)] = 1
     tokenizers: Annotated[tuple[Address, ...], OneOrMore] = ()
     seed: Whole = SEED
+    report: CorpusReport = CorpusReport()
+    flat: bool = False  # as `tokenize` writes its inputs: the one output has no folder of its own
+
+    @classmethod
+    def of(cls, mix: Corpus, **own: Any) -> "MixFile":
+        return cls.model_construct(**dict(mix) | own)
 
 
 def with_markers(special_tokens: tuple[str, ...], chat_template: str | None) -> tuple[str, ...]:
@@ -439,6 +459,10 @@ class Recipe(Section):
 def mix_sources(recipe: Recipe, mix: Corpus) -> list[Source]:
     """With the recipe's source wherever the mix has only its name."""
     return [one if one.has_place else recipe.source(one.name) for one in mix.sources] or list(recipe.sources)
+
+
+def as_mix_source(source: Source, **changes: Any) -> MixSource:
+    return MixSource.model_construct(**dict(source) | changes)
 
 
 def stated_weights(sources: Sequence[Source]) -> dict[str, Fraction]:

@@ -116,5 +116,9 @@ def model_card(
         markdown_table(("Source", "From", "Weight", "Training bytes", "Licences allowed"), sources),
         "Each source stays under its own licence; see its dataset card. `recipe.json` makes this tokenizer again, and "
         "`scholartok verify` checks this folder against `manifest.json`.",
+        "## Sharing",
+        "This puts the whole release on the Hub, so that a download of it loads and verifies. Its report and its "
+        "evidence may quote the sources, so read those before you make it public.",
+        "```sh\nhf upload OWNER/NAME . . --private\n```",
     ]
     return "\n\n".join(section.strip() for section in sections) + "\n"

@@ -5,7 +5,7 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+from jinja2 import Template
 
 from scholartok_assets.evaluation import scaling
 from scholartok_assets.evaluation.audit import RARE
@@ -18,9 +18,10 @@ from scholartok_assets.evaluation.metrics import Evaluation
 from scholartok_assets.evaluation.selection import Selection
 from scholartok_assets.recipe.schema import Recipe
 from scholartok_assets.report import plots
+from scholartok_assets.report.environment import report_environment
 from scholartok_assets.sampling.mixture import SourceCounts
 from scholartok_assets.training.patterns import Pattern
-from scholartok_assets.util.text import numbered_runs, printable, size
+from scholartok_assets.util.text import numbered_runs, size
 
 
 @dataclass(frozen=True)
@@ -70,16 +71,8 @@ def _shortened(tokens: Sequence[str]) -> list[str]:
 
 @functools.cache
 def _template() -> Template:
-    environment = Environment(
-        loader=PackageLoader(__package__, "."),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=lambda value: printable(value) if type(value) is str else value,
-    )
-    environment.filters |= {"count": "{:,}".format, "percent": "{:.2f}%".format, "size": size, "saving": saving_text}
-    environment.filters["shortened"] = _shortened
+    environment = report_environment(__package__)
+    environment.filters |= {"saving": saving_text, "shortened": _shortened}
     return environment.get_template("report.html.jinja")
 
 

@@ -12,6 +12,7 @@ from scholartok_assets.recipe.schema import Recipe
 from scholartok_assets.sampling.chunks import Chunk, ChunkWriter, fingerprint, spans
 from scholartok_assets.sampling.quotas import parent_cap, quotas
 from scholartok_assets.sampling.split import SPLITS, Split, split_of
+from scholartok_assets.sources.condition_check import keeps_nothing
 from scholartok_assets.sources.discovery.pin import Pin
 from scholartok_assets.sources.documents import Document, stated_licenses
 from scholartok_assets.sources.drops import Drop, Dropped, by_cause
@@ -159,6 +160,8 @@ def draw_sample(pin: Pin, settings: SampleSettings, folder: Path) -> Sample:
     read = [file for file in pin.files if file.name in took_part]
     if loss := large_loss(drawn.drops, drawn.scanned, read, pin.reading):
         raise InputError(loss)
+    if drawn.scanned and drawn.drops.get(Drop.FILTERED) == drawn.scanned:
+        raise InputError(keeps_nothing(pin.files, pin.reading))
     drawn = drawn.model_copy(update={"folder": folder, "drops": by_cause(drawn.drops), **files})
     if drawn.drops.get(Drop.LICENSE, 0) > 0.9 * drawn.scanned:
         drawn = drawn.model_copy(update={"licenses": stated_licenses(pin.files, pin.reading)})

@@ -5,7 +5,6 @@ import functools
 import hashlib
 import io
 import itertools
-import json
 import logging
 import re
 from collections import Counter
@@ -15,25 +14,26 @@ from dataclasses import replace
 from string import Formatter
 from typing import Any, NamedTuple
 
+from scholartok_assets.recipe.conditions import condition_fields
 from scholartok_assets.recipe.known import ReadOptions
 from scholartok_assets.recipe.values import template_fields
+from scholartok_assets.sources.conditions import ConditionError, with_verdicts
 from scholartok_assets.sources.conversations import Conversation
 from scholartok_assets.sources.drops import ConversationError, Drop, Dropped
 from scholartok_assets.sources.files import File, format_by_name
 from scholartok_assets.sources.formats import read_rows, rows
-from scholartok_assets.sources.formats.rows import BadRow, plain_key
+from scholartok_assets.sources.formats.rows import BadRow, Row
 from scholartok_assets.sources.layouts import COMPANIONS, Layout, Talk
 from scholartok_assets.sources.licenses import is_allowed
+from scholartok_assets.sources.lookup import ABSENT, ROWS_TO_FIND_A_FIELD, field_names, lookup, spelled
 from scholartok_assets.sources.messages import UnreadFieldError
 from scholartok_assets.util.errors import InputError
 from scholartok_assets.util.text import named_counts, some_of
 
 log = logging.getLogger("scholartok")
-ROWS_TO_FIND_A_FIELD = 10_000
 ANY_TEXT = (
     "`text_field` or `text_template`; for conversations, with `messages_field`, or `prompt_field` and `response_field`"
 )
-_ABSENT: Any = object()
 _URL = re.compile(r"(?:[a-z][a-z0-9+.-]*://|(?=www\.))([^/?#\s]+)([^#]*)", re.IGNORECASE)
 
 
@@ -54,50 +54,12 @@ def normal_parent(parent: str, segments: int | None = None) -> str:
     return url[1].lower().removeprefix("www.") + path.rstrip("/")
 
 
-def _as_record(value: Any) -> dict[str, Any]:
-    """A list's fields are its indices. What is neither a record nor a list, nor their JSON, has none."""
-    if isinstance(value, str) and len(value) < 2 * rows.MOST_VALUES:
-        with suppress(ValueError, RecursionError):
-            value = json.loads(value)
-    if isinstance(value, list):
-        return {str(index): item for index, item in enumerate(value)}
-    return value if isinstance(value, dict) else {}
-
-
-@functools.lru_cache(256)
-def _way_to(path: str, keys: tuple[str, ...]) -> tuple[Any, str]:
-    """The key at which a path begins, whatever its case, and the rest of the path. A file's rows have the same keys."""
-    loose = {plain_key(key): key for key in keys}
-    head, _, rest = path.partition(".")
-    if plain_key(path) in loose or not rest:
-        return loose.get(plain_key(path), _ABSENT), ""
-    return head if head in keys else loose.get(plain_key(head), _ABSENT), rest
-
-
-def _lookup(value: Any, path: str) -> Any:
-    """A dotted path, followed through records, lists, and strings that hold JSON."""
-    if not isinstance(value, dict):
-        value = _as_record(value)
-    if path in value:
-        return value[path]
-    key, rest = _way_to(path, tuple(value))
-    if key is _ABSENT:
-        return _ABSENT
-    return _lookup(value[key], rest) if rest else value[key]
-
-
 def _label(value: object) -> str | None:
     """7, 7.0 and "7" are one name."""
-    if value is None or value is _ABSENT or value != value:
+    if value is None or value is ABSENT or value != value:
         return None
     text = str(int(value)) if isinstance(value, float) and value.is_integer() else str(value).strip()
     return text.encode(errors="backslashreplace").decode() or None
-
-
-def _spelled(value: object) -> str:
-    """As JSON writes it, but text and what JSON would make text of, such as a date, without quotes."""
-    is_json = isinstance(value, list | dict | int | float)
-    return json.dumps(value, ensure_ascii=False, default=str) if is_json else str(value)
 
 
 _Content = tuple[object, tuple[int, ...], Talk | None]  # a row's text or why it has none, and what else it has
@@ -119,6 +81,8 @@ class Fields:
         paths = [*named, "id", *(["url"] if parents and not reading.parent else [])]
         paths += [] if reading.text or reading.template or reading.has_conversations else ["content"]
         self.columns = [*paths, *(path.partition(".")[0] for path in paths)]
+        tested = condition_fields(reading.where)
+        self.columns += [rows.IF_PRESENT + name for path in tested for name in (path, path.partition(".")[0])]
         if reading.has_conversations:
             self._layout = Layout(reading, [*named, "id", "url"])
             self.columns += [rows.IF_PRESENT + name for name in COMPANIONS if name not in reading.ignored]
@@ -127,8 +91,8 @@ class Fields:
         )
 
     def _get(self, row: dict[str, Any], path: str) -> Any:
-        value = _lookup(row, path)
-        if value is _ABSENT:
+        value = lookup(row, path)
+        if value is ABSENT:
             return None
         self.unseen.pop(path, None)
         return value
@@ -141,9 +105,9 @@ class Fields:
             return "", (), None
         if binary := next((value for value in values if isinstance(value, bytes)), None):
             return binary, (), None
-        spelled = list(map(_spelled, values))
-        text = "".join(literal + value for (literal, *_), value in zip(self.template, spelled, strict=True))
-        return text, tuple(map(len, spelled)), None
+        filled = list(map(spelled, values))
+        text = "".join(literal + value for (literal, *_), value in zip(self.template, filled, strict=True))
+        return text, tuple(map(len, filled)), None
 
     def _conversation(self, row: dict[str, Any]) -> _Content:
         try:
@@ -154,12 +118,24 @@ class Fields:
 
     def _text(self, row: dict[str, Any]) -> _Content:
         text = self._get(row, self.reading.text or "text")
-        if text is None and not self.reading.text and (content := _lookup(row, "content")) is not _ABSENT:
+        if text is None and not self.reading.text and (content := lookup(row, "content")) is not ABSENT:
             self.unseen.pop("text", None)
             text = content
         return text, (), None
 
-    def document(self, row: dict[str, Any]) -> Document | Dropped:
+    def documents(self, found: Iterable[Row]) -> Iterator[tuple[Row, Document | Dropped]]:
+        """Each row, with what it gives."""
+        for row, is_kept in with_verdicts(found, self.reading.where):
+            if isinstance(row, BadRow):
+                yield row, Drop.BAD_ROW
+                continue
+            if not is_kept and self.unseen:
+                with suppress(UnreadFieldError):
+                    self._document(row)  # it still shows which fields the file has
+            yield row, self._document(row) if is_kept else Drop.FILTERED
+            row.clear()  # the readers still refer to it while they read the next, and both may be huge
+
+    def _document(self, row: dict[str, Any]) -> Document | Dropped:
         reading = self.reading
         text, fields, talk = self._content(row)
         parent = _label(self._get(row, reading.parent)) if reading.parent else None
@@ -177,14 +153,14 @@ class Fields:
                 return Drop.LONE_SURROGATE
         if reading.licenses and not is_allowed(licenses, reading.licenses):
             return Drop.LICENSE
-        name = _label(_lookup(row, "id"))
+        name = _label(lookup(row, "id"))
         if not self.parents:
             parent, origin = "", ""
         elif reading.parent:
             if not parent:
                 return Drop.NO_PARENT
             parent, origin = normal_parent(parent, reading.parent_segments), reading.parent
-        elif own := (url := _label(_lookup(row, "url"))) or name:
+        elif own := (url := _label(lookup(row, "url"))) or name:
             parent, origin = normal_parent(own), "url" if url else "id"
         else:
             prompt = talk and talk.question
@@ -220,32 +196,24 @@ def _documents(
     number = 0
     with file.open() as raw:
         on_open(raw)
-        for row in read_rows(file, raw, fields.reading, fields.columns, seed, scatter=scatter):
-            number += 1
-            if isinstance(row, BadRow):
-                yield Drop.BAD_ROW
-                continue
-            try:
-                item = fields.document(row)
-            except UnreadFieldError as error:
-                raise InputError(f"{file.label}: {error}") from None
-            yield item
-            del item
-            if fields.unseen:
-                seen |= dict.fromkeys(row)
-                if number > ROWS_TO_FIND_A_FIELD:
-                    break
-            row.clear()  # the readers still refer to it while they read the next, and both may be huge
+        found = read_rows(file, raw, fields.reading, fields.columns, seed, scatter=scatter)
+        try:
+            for row, item in fields.documents(found):
+                number += 1
+                yield item
+                del item
+                if fields.unseen and isinstance(row, dict):
+                    seen |= dict.fromkeys(row)
+                    if number > ROWS_TO_FIND_A_FIELD:
+                        break
+        except (UnreadFieldError, ConditionError) as error:
+            raise InputError(f"{file.label}: {error}") from None
     if fields.unseen and (seen or number > ROWS_TO_FIND_A_FIELD):
         path, key = next(iter(fields.unseen.items()))
         advice = ANY_TEXT if key == "text_field" else f"`{key}`"
         lacking = "no row" if number <= ROWS_TO_FIND_A_FIELD else f"none of its first {ROWS_TO_FIND_A_FIELD:,} rows"
-        fix = f"Its fields are: {_listed(seen)}. Name the right one with {advice}" if seen else "Remove those rows"
+        fix = f"Its fields are: {field_names(seen)}. Name the right one with {advice}" if seen else "Remove those rows"
         raise InputError(f"{file.label}: {lacking} has the field `{path}`. {fix}.")
-
-
-def _listed(names: Iterable[str]) -> str:
-    return ", ".join(name[:40] for name in itertools.islice(names, 30))
 
 
 def first_unusable(file: File, reading: ReadOptions, cause: str) -> str | None:
@@ -253,15 +221,17 @@ def first_unusable(file: File, reading: ReadOptions, cause: str) -> str | None:
     fields = Fields(reading, parents=True)
     wanted = list(fields.unseen)
     with file.open() as raw:
-        found = read_rows(file, raw, reading, fields.columns)
-        for number, row in enumerate(itertools.islice(found, 10 * ROWS_TO_FIND_A_FIELD), 1):
+        found = fields.documents(read_rows(file, raw, reading, fields.columns))
+        for number, (row, item) in enumerate(itertools.islice(found, 10 * ROWS_TO_FIND_A_FIELD), 1):
             if isinstance(row, BadRow):
                 if cause == Drop.BAD_ROW:
                     return f"In {file.label}, {row.problem}."
-            elif fields.document(row) == cause:
-                lacking = [f"`{path}`" for path in wanted if _lookup(row, path) in (None, _ABSENT)]
+            elif item == cause:
+                lacking = [f"`{path}`" for path in wanted if lookup(row, path) in (None, ABSENT)]
                 has = (
-                    f": it has nothing in {lacking[0]}, and its fields are {_listed(row) or 'none'}" if lacking else ""
+                    f": it has nothing in {lacking[0]}, and its fields are {field_names(row) or 'none'}"
+                    if lacking
+                    else ""
                 )
                 return f"One is row {number:,} of {file.label}{has}."
     return None
@@ -275,8 +245,8 @@ def stated_licenses(files: Sequence[File], reading: ReadOptions) -> dict[str, in
             found = read_rows(file, raw, lenient, Fields(reading, parents=False).columns)
             for row in itertools.islice(found, 200):
                 if isinstance(row, dict):
-                    value = _lookup(row, reading.license)
-                    seen["no value" if value in (None, _ABSENT) else repr(_spelled(value)[:120])] += 1
+                    value = lookup(row, reading.license)
+                    seen["no value" if value in (None, ABSENT) else repr(spelled(value)[:120])] += 1
     return dict(seen.most_common(8))
 
 

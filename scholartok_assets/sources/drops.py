@@ -22,6 +22,7 @@ class Drop(Dropped, ReprEnum):
     LONE_SURROGATE = "lone_surrogate"
     LICENSE = "license_not_allowed"
     NO_PARENT = "no_parent"
+    FILTERED = "filtered_by_where"
     # In sampling
     TOO_LONG = "too_long"
     EXCLUDED = "excluded_bucket"

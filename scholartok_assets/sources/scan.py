@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 from scholartok_assets.recipe.known import ReadOptions
+from scholartok_assets.sources.condition_check import require_sound_condition
 from scholartok_assets.sources.discovery.pin import Pin
 from scholartok_assets.sources.documents import Document, read_documents, warn_of_unusable
 from scholartok_assets.sources.drops import Dropped
@@ -123,6 +124,7 @@ def scan(
     """`took_part` gets the name of each file from which a row has been given."""
     if not pin.files:
         raise ScholartokError("Its files cannot be reached, and this home has no sample of them. Restore the files.")
+    require_sound_condition(pin.files, pin.reading)
     files = sorted(pin.files, key=lambda file: digest(seed, file.stem))
     readers = [_Reader(file, pin.reading, seed, spread=spread) for file in files]
     try:

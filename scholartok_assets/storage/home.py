@@ -83,6 +83,10 @@ class Home:
     def corpora(self, recipe_id: str) -> Path:
         return self.root / "corpora" / recipe_id
 
+    def corpora_elsewhere(self, recipe_id: str) -> Path:
+        """For each corpus that has an `out`, a folder with copies of what describes it."""
+        return self.state(recipe_id) / "corpora"
+
     def state(self, recipe_id: str) -> Path:
         """What is true of this home alone, and so stays out of releases: local paths, the last refresh."""
         return self.root / "state" / recipe_id

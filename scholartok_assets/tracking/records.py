@@ -9,6 +9,9 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel
 
+from scholartok_assets.corpus.folders import report_url
+from scholartok_assets.corpus.manifest import REPORT
+from scholartok_assets.corpus.mix_file import MIX
 from scholartok_assets.evaluation.intervals import Comparison
 from scholartok_assets.evaluation.selection import Selection
 from scholartok_assets.pipeline.graph import Artifacts, Node, Run
@@ -192,19 +195,21 @@ def _entry(run: Run, graph: Artifacts) -> Entry:
 
 def corpus_entry(run: Run, made: Artifacts) -> Entry:
     corpus, mix = made["corpus"], run.recipe.corpus
-    manifest, pins = corpus.value, made.of(observe)
+    manifest, pins, folder = corpus.value, made.of(observe), corpus.content.folder
     assert mix
     settings = mix.model_dump(mode="json", exclude_none=True, exclude={"out", "keep_parts"})
     settings["sources"] = {own["name"]: own | {"name": None} for own in settings.get("sources", ())}
     figures: dict[str, object] = {"splits": manifest.splits, "sources": manifest.sources, "copies": manifest.copies}
-    figures |= {"packing": manifest.packing, "learned_percent": manifest.learned_percent}
+    figures |= {"packing": manifest.packing, "learned_percent": manifest.learned_percent, "rare": manifest.rare_tokens}
     releases = ", ".join(dict.fromkeys(filter(None, (own.release for own in manifest.tokenizers))))
     own = RunEntry(
         key=digest(manifest.settings_key, manifest.inputs_key)[:20],
         params=_as_params({"corpus": settings, "seed": run.recipe.seed}),
         metrics=_metrics(figures),
-        tags={"role": "corpus", "corpus": corpus.content.folder.name, "made_with": releases or "outside tokenizers"},
-        files=[str(corpus.content.folder / "manifest.json")],
+        tags={"role": "corpus", "corpus": folder.name, "made_with": releases or "outside tokenizers"}
+        | ({"validation_set": manifest.validation_set} if manifest.validation_set else {}),
+        note=f"[Read the report]({url})" if (url := report_url(run.home, folder)) else "",
+        files=[str(folder / name) for name in ("manifest.json", MIX, REPORT) if (folder / name).exists()],
         files_key=corpus.digest,
     )
     datasets = [_dataset(source, pins[source.name]) for source in mix_sources(run.recipe, mix)]

@@ -1,4 +1,6 @@
+import html
 import json
+import re
 from contextlib import ExitStack
 from types import SimpleNamespace
 
@@ -63,6 +65,13 @@ def mixed(cli, release, tmp_path):
         return SimpleNamespace(out=place, printed=printed.out + printed.err)
 
     return run
+
+
+def words_of(out):
+    """The text of a corpus's report."""
+    return " ".join(
+        html.unescape(re.sub(r"<[^>]*>", " ", re.sub("</?mark>", "", (out / "report.html").read_text()))).split()
+    )
 
 
 def rows_of(out, split="train"):

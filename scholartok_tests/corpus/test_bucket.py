@@ -24,7 +24,7 @@ FORMATS = [{"format": name} for name in ("parquet", "arrow", "nanogpt", "llmc", 
 
 
 def stored(bucket, prefix="out"):
-    return {name: content for name, content in bucket.tree(prefix).items() if name != STATISTICS}
+    return {name: content for name, content in bucket.tree(prefix).items() if name not in (STATISTICS, "mix.json")}
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import pytest
 
 from scholartok_assets import Release
 from scholartok_assets.sampling.split import bucket
-from scholartok_tests.corpus.conftest import rows_of
+from scholartok_tests.corpus.conftest import rows_of, words_of
 from scholartok_tests.support.faults import SHARD, damage, killed_at
 from scholartok_tests.support.running import read, shards
 from scholartok_tests.support.text import HOSTILE, jsonl, prose, records
@@ -92,9 +92,10 @@ def test_planted_copies_are_dropped_and_a_shared_licence_header_drops_nothing(mi
     assert {row["id"] for row in rows} <= kept
     dropped = read(made.out / "manifest.json")["sources"]["planted"]["dropped"]
     assert dropped == {"holds_held_out": len(long_enough), "holds_quiz": len(questions) + 50}
-    report = (made.out / "dropped.md").read_text()
-    assert f"| planted | holds_quiz | {len(questions) + 50} |" in report
-    assert (f"| {planted[0]['id']} | own: " in report, "<script>" in report) == (True, False)
+    report = words_of(made.out)
+    assert f"holds_quiz -{len(questions) + 50} " in report
+    assert (f"Dropped planted: {planted[0]['id']} " in report, "Protected quiz: <script>" in report) == (True, True)
+    assert "<script>" not in (made.out / "report.html").read_text()
     cli("verify", made.out, "--mix", tmp_path / "mix.json")
 
 

@@ -199,7 +199,9 @@ print(json.dumps([row["source"], row["document"], int(row["len"]) == len(row["in
     [
         ({"shufle": True}, "did you mean `shuffle`"),
         ({"shuffle": "fully"}, "write true, false or full"),
-        ({"dedup": "near"}, "'none' or 'exact'"),
+        ({"dedup": "fuzzy"}, "'none', 'exact' or 'near'"),
+        ({"min_similarity": 0.9}, "give `dedup: near` too"),
+        ({"validation_tokens": 9, "validation_percent": 0, "test_percent": 0}, "give it more than 0"),
         ({"sources": []}, "sources: give at least one"),
         ({"sources": [{"name": "a", "path": "a", "weight_percent": 60}]}, "sum to 60"),
         ({"sources": [{"name": "a", "path": "a", "max_epochs": 2}]}, "give a `token_budget`"),

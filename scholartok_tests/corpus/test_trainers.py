@@ -121,31 +121,6 @@ def test_llmcs_card_has_our_vocabulary_and_finds_both_splits(tokenize, release):
     assert sorted(file for pattern in patterns for file in out.glob(pattern)) == sorted(out.glob("*.bin"))
 
 
-@pytest.mark.slow
-def test_the_upload_command_sends_the_whole_dataset_and_nothing_else(tokenize):
-    out = tokenize("--format", "arrow")
-    datasets.load_from_disk(out).map(dict)
-    program = """
-import json, os, sys, huggingface_hub
-from huggingface_hub.cli.hf import main
-from huggingface_hub.utils import filter_repo_objects
-
-def upload_folder(self, *, folder_path, repo_id, repo_type, ignore_patterns, **_):
-    names = [os.path.relpath(f"{top}/{name}") for top, _, files in os.walk(folder_path) for name in files]
-    print(json.dumps([repo_id, repo_type, sorted(filter_repo_objects(names, ignore_patterns=ignore_patterns))]))
-    sys.stdout.flush()
-    os._exit(0)
-
-huggingface_hub.HfApi.create_repo = lambda self, repo_id, **_: type("Repo", (), {"repo_id": repo_id})
-huggingface_hub.HfApi.upload_folder = upload_folder
-main()
-"""
-    command, *arguments = shlex.split(snippets(out, "sh")[0])
-    repo, kind, sent = python(program, *arguments, cwd=out, env=os.environ | {"HF_HUB_OFFLINE": "1"})
-    assert (command, repo, kind) == ("hf", "OWNER/NAME", "dataset")
-    assert set(sent) - {"manifest.json", "overall_tokenization_stats.json"} == set(read(out / "manifest.json")["files"])
-
-
 @pytest.mark.readers
 @pytest.mark.parametrize(
     "options", [("--pack", 1500, "--rows-per-chunk", 50), ("--format", "arrow", "--validation-percent", 5)]

@@ -54,6 +54,7 @@ SOURCE_SETTINGS = {
     "messages_field": "messages",
     "parent_field": "book",
     "allowed_spdx_licenses": ["MIT"],
+    "where": "book > 100",
     "adapter": "finemath",
     "encoding": "latin-1",
     "quoting": "none",

@@ -166,7 +166,13 @@ def test_an_id_that_the_tokenizer_lacks_is_not_decoded(release, wrong):
 
 
 SOURCES = [{"name": name, "path": f"{name}.jsonl", "weight_percent": 50} for name in ("web", "rare")]
-MIX = {"sources": SOURCES, "token_budget": 8000, "outputs": {"pack": 64}, "decontaminate": "quiz.jsonl"}
+MIX = {
+    "sources": SOURCES,
+    "token_budget": 8000,
+    "outputs": {"pack": 64},
+    "decontaminate": "quiz.jsonl",
+    "dedup": "near",
+}
 OTHER_VALUES = {
     "sources": SOURCES[::-1],
     "token_budget": "max",
@@ -176,9 +182,13 @@ OTHER_VALUES = {
     "shuffle": "full",
     "scan": "heads",
     "dedup": "exact",
+    "min_similarity": 0.9,
     "decontaminate": ["quiz.jsonl", "held_out"],
     "shard_tokens": 5000,
     "seed": 1,
+    "validation_tokens": 500,
+    "report": {"passages": False},
+    "flat": True,
 }
 OTHER_OUTPUTS = {
     "format": "arrow",
@@ -194,6 +204,7 @@ OTHER_OUTPUTS = {
 OTHER_READINGS = {
     "path": "quiz.jsonl",
     "max_epochs": 2,
+    "where": "id != ''",
     "text_field": "id",
     "text_template": "{text}!",
     "parent_field": "text",

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import pytest
 
 PART = r"/parts-\w+/.*\.json$"  # the commit record of what has been encoded
-SHARD = r"/out/(?!tokenizers|\.unfinished).*\.(parquet|mds|bin|ds)$|/write_shard/.*\.bin$"
+SHARD = r"/write_shard/.*\.json$"  # that of a shard
 
 
 class KilledError(BaseException):

@@ -73,8 +73,8 @@ def tree(folder, but=()):
 
 
 def shards(out):
-    """All of a corpus that does not tell how it came about."""
-    return tree(out, but=[STATISTICS, ".lock"])
+    """All of a corpus that does not tell how it came about, or where it lies."""
+    return tree(out, but=[STATISTICS, "mix.json", ".lock"])
 
 
 def mlflow_runs(home, experiment="small"):

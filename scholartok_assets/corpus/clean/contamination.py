@@ -2,37 +2,29 @@
 
 import functools
 import io
-import itertools
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
 from numpy.typing import NDArray
 
-from scholartok_assets.chat.labels import learned_counts
+from scholartok_assets.corpus.clean.batches import Batches, is_mostly_learned
 from scholartok_assets.corpus.clean.benchmarks import SHORTEST_TEXT
 from scholartok_assets.corpus.clean.protected import Benchmarks, Matcher, Protected
-from scholartok_assets.corpus.clean.shingles import Integers, Speller
-from scholartok_assets.corpus.encode.encoder import plain_encoder
 from scholartok_assets.corpus.encode.index import Index, StoredTable, load_table, store_table, tables_of
-from scholartok_assets.corpus.encode.parts import Encoding, ids_column
 from scholartok_assets.corpus.encode.writer import hash_and_size
 from scholartok_assets.corpus.plan import TRAIN
 from scholartok_assets.corpus.tasks import Runner, Task, task_ranges
-from scholartok_assets.encoding.encoder import Encoder, Tokens
 from scholartok_assets.sources.documents import in_batches, read_documents
-from scholartok_assets.storage.data_files import ByteRange, DataWriter, Located, read_batches, read_ranges
+from scholartok_assets.storage.data_files import ByteRange, DataWriter, Located, read_ranges
 from scholartok_assets.storage.paths import Place
-from scholartok_assets.util.arrays import groups, list_buffers, offsets_of
 from scholartok_assets.util.records import Record
 from scholartok_assets.util.text import some_of
 
 log = logging.getLogger("scholartok")
-TOKENS_AT_ONCE = 2 << 20
-_speller = functools.lru_cache(1)(lambda encoder: Speller(encoder.reference))
+QUOTED = 1000  # characters of a benchmark's text
 
 
 class _StoredMatcher(NamedTuple):
@@ -46,33 +38,8 @@ class _Protection(Record):
 
     matchers: list[_StoredMatcher]
     names: list[tuple[str, str]]  # of the benchmarks' texts: each one's source and name
+    beginnings: ByteRange  # of those, as a table
     unsearchable: list[tuple[int, int, int]]  # of those: each one's number, and the halves of its hash
-
-
-class _Batches(NamedTuple):
-    """Some of the corpus's, in their order."""
-
-    encoding: Encoding
-    located: list[Located]
-    firsts: NDArray[np.int64]
-    tokens: NDArray[np.int64]
-
-    @classmethod
-    def of(cls, index: Index, batches: pl.DataFrame) -> "_Batches":
-        return cls(index.encoded.encoding, index.located(batches), *batches.select("first", "tokens").to_numpy().T)
-
-    @property
-    def encoder(self) -> Encoder:
-        return plain_encoder(self.encoding.scratch, self.encoding.tokenizers[0])
-
-    def read(self) -> Iterator[tuple[Tokens, Integers]]:
-        """Some documents at a time, with their numbers."""
-        stored = read_batches(self.located, self.encoding.schema)
-        for first, end in itertools.pairwise(groups(self.tokens, TOKENS_AT_ONCE)):
-            batches = list(itertools.islice(stored, end - first))
-            counts = list(map(len, batches))
-            documents = (self.firsts[first:end] - offsets_of(counts)[:-1]).repeat(counts) + np.arange(sum(counts))
-            yield Tokens(*list_buffers(pa.concat_arrays([batch[ids_column(0)] for batch in batches]))), documents
 
 
 def _store(matcher: Matcher, data: DataWriter) -> _StoredMatcher:
@@ -92,31 +59,33 @@ def _load(path: Place, stored: _StoredMatcher) -> Matcher:
     return Matcher(stored.width, hashes, passages, needed, numbers, (short, long), stored.wanted)
 
 
-def _held_out(index: Index) -> _Batches:
-    return _Batches.of(index, index.batches.filter(pl.col("split") != TRAIN, index.plan.protects_held_out))
+def _held_out(index: Index) -> Batches:
+    return Batches.of(index, index.batches.filter(pl.col("split") != TRAIN, index.plan.protects_held_out))
 
 
 def _protect(index: Index, data: DataWriter) -> _Protection:
     held_out, benchmarks, documents = _held_out(index), Benchmarks(), Protected()
     encoder, names, hashes = held_out.encoder, list[tuple[str, str]](), list[bytes]()
+    beginnings = list[str]()
     sources = list(dict.fromkeys(input_file.source for input_file in index.plan.benchmarks))
     for input_file in index.plan.benchmarks:
         for batch in in_batches(read_documents(input_file.file, input_file.reading, parents=False)):
             texts, numbers = [document.text for document in batch.values()], -1 - len(names) - np.arange(len(batch))
             names += [(input_file.source, one.id or f"{input_file.file.name}:{row}") for row, one in batch.items()]
+            beginnings += [text[:QUOTED] for text in texts]
             hashes += [hash_and_size(text)[0] for text in texts]
-            letters = _speller(encoder).letters(encoder.encode(texts))
+            letters = held_out.letters(encoder.encode(texts))
             benchmarks.add(letters, numbers, np.zeros(len(numbers), np.bool_), sources.index(input_file.source))
     for tokens, numbers in held_out.read():
-        is_mostly_learned = 2 * learned_counts(*tokens) > tokens.lengths  # a shared, long prompt makes no mirrors
-        documents.add(_speller(encoder).letters(tokens), numbers, is_mostly_learned)
+        documents.add(held_out.letters(tokens), numbers, is_mostly_learned(tokens))
     matchers = [_store(matcher, data) for texts in (benchmarks, documents) if (matcher := texts.matcher())]
     short = [(n, *np.frombuffer(hashes[-1 - n], "<u8").tolist()) for n in benchmarks.unprotected.tolist()]
-    return _Protection(matchers=matchers, names=names, unsearchable=short)
+    quoted = store_table(pl.DataFrame({"text": beginnings}, {"text": pl.String}), data)
+    return _Protection(matchers=matchers, names=names, beginnings=quoted, unsearchable=short)
 
 
 class _Search(NamedTuple):
-    batches: _Batches
+    batches: Batches
     protection: Place
     matchers: list[_StoredMatcher]
 
@@ -124,7 +93,7 @@ class _Search(NamedTuple):
 def _search(search: _Search, data: DataWriter) -> StoredTable:
     found = [pl.DataFrame(schema={"document": pl.Int64, "protected": pl.Int64})]
     for tokens, documents in search.batches.read():
-        letters, among = _speller(search.batches.encoder).letters(tokens), np.ones(len(documents), np.bool_)
+        letters, among = search.batches.letters(tokens), np.ones(len(documents), np.bool_)
         for matcher in search.matchers:
             texts, protected = _load(search.protection, matcher).matches(letters, among)
             among[texts] = False
@@ -135,6 +104,12 @@ def _search(search: _Search, data: DataWriter) -> StoredTable:
 class Contamination(NamedTuple):
     tables: list[Located]
     protection: _Protection
+    path: Place  # of that
+
+    def benchmark_text(self, number: int) -> tuple[str, str, str]:
+        """Its source, its name, and its beginning."""
+        beginnings = load_table((self.path, self.protection.beginnings))["text"]
+        return *self.protection.names[-1 - number], beginnings[-1 - number]
 
     def found(self, index: Index) -> Iterable[pl.DataFrame]:
         """Each `document`, and the `protected` text that it holds. A very short text is found only as a whole."""
@@ -148,7 +123,7 @@ class Contamination(NamedTuple):
 
 def find_contamination(index: Index, runner: Runner) -> Contamination:
     log.info("Looking for protected text in the training documents")
-    protected = runner.run_here(_protect, Task(index.key, index, {path for path, _ in _held_out(index).located}))
+    protected = runner.run_here(_protect, Task(index.key, index, _held_out(index).files))
     protection, training = protected.record, index.batches.filter(split=TRAIN)
     if short := [": ".join(protection.names[-1 - number]) for number, *_ in protection.unsearchable]:
         log.warning(
@@ -158,8 +133,10 @@ def find_contamination(index: Index, runner: Runner) -> Contamination:
         )
     tasks = []
     for run in task_ranges(index.plan.shard_tokens, training["tokens"].to_numpy()) if protection.matchers else ():
-        batches = _Batches.of(index, training[run.start : run.stop])
-        needs = {protected.path, *(path for path, _ in batches.located)}
+        batches = Batches.of(index, training[run.start : run.stop])
+        needs = {protected.path, *batches.files}
         search = _Search(batches, protected.path, protection.matchers)
         tasks.append(Task((index.key, run.start), search, needs, int(batches.tokens.sum())))
-    return Contamination(tables_of(runner.run("Looking for protected text", _search, tasks)), protection)
+    return Contamination(
+        tables_of(runner.run("Looking for protected text", _search, tasks)), protection, protected.path
+    )

@@ -14,11 +14,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from scholartok_assets.corpus.encode.index import Index, StoredTable, load_table, store_table, tables_of
-from scholartok_assets.corpus.exchange import scatter
+from scholartok_assets.corpus.exchange import Sent, received, send
 from scholartok_assets.corpus.plan import SPLITS, TRAIN
 from scholartok_assets.corpus.tasks import Runner, Task
-from scholartok_assets.storage.data_files import ByteRange, DataWriter, Located, read_batches
-from scholartok_assets.util.arrays import values_of
+from scholartok_assets.storage.data_files import DataWriter, Located, read_batches
 from scholartok_assets.util.records import Record
 
 _HASH = ("hash high", "hash low")
@@ -37,62 +36,65 @@ class CopyCounts(Record):
         return any(self.within.values()) or any(self.across.values())
 
 
+class Precedence(NamedTuple):
+    """Which of several copies is kept: a held-out one, else one of the source with the lowest rank, else the first."""
+
+    ranks: NDArray[np.int32]  # by source
+    keeps_held_out: bool  # all of it, since it must not depend on the mix
+
+    @classmethod
+    def of(cls, index: Index) -> "Precedence":
+        """Under a budget the scarcest source keeps a copy, since one with more to give can do without."""
+        budget, encoded = index.plan.budget, index.encoded
+        supply = [
+            encoded.training_tokens(source) / float(budget.weights.get(source, 1))
+            if budget and source in encoded.exhausted
+            else np.inf
+            for source in index.plan.sources
+        ]
+        return cls(np.unique(supply, return_inverse=True)[1].astype(np.int32), bool(index.plan.validation_tokens))
+
+    def rank(self, table: pl.DataFrame) -> NDArray[np.int32]:
+        """Of documents, given their `split`, `source` and `spare`. That of a held-out one is negative."""
+        splits, training = (
+            table["split"].to_numpy(),
+            np.where(table["spare"], len(self.ranks), self.ranks[table["source"]]),
+        )
+        return np.where(splits == TRAIN, training, splits - len(SPLITS)).astype(np.int32)
+
+
 class _Hashes(NamedTuple):
     table: Located  # of the index
     first: int  # document
-    ranks: NDArray[np.int32]  # by source: the lowest keeps a copy
+    precedence: Precedence
     partitions: int
 
 
-class _Scattered(Record):
-    pieces: list[tuple[int, ByteRange]]  # each with its partition
-
-
-def _scatter_hashes(hashes: _Hashes, data: DataWriter) -> _Scattered:
+def _scatter_hashes(hashes: _Hashes, data: DataWriter) -> Sent:
     table = load_table(hashes.table, [*_HASH, "split", "source", "spare"])
-    is_last = (table["spare"] & (table["split"] == TRAIN)).to_numpy()
-    ranks = np.where(is_last, len(hashes.ranks), hashes.ranks[table["source"]])
-    table = table.with_columns(document=hashes.first + np.arange(len(table)), rank=ranks)
-    batches = table.select(_SCHEMA.names).to_arrow().to_batches()
-    pieces = scatter(batches, lambda batch: (values_of(batch[_HASH[0]]) % hashes.partitions).astype(np.int32), data)
-    return _Scattered(pieces=[(partition, stored) for partition, _, stored in pieces])
+    table = table.with_columns(document=hashes.first + np.arange(len(table)), rank=hashes.precedence.rank(table))
+    return send(table.select(_SCHEMA.names).to_arrow().to_batches(), _HASH[0], hashes.partitions, data)
 
 
-def _find_copies(pieces: list[Located], data: DataWriter) -> StoredTable:
-    """Of several copies a held-out one comes first, so that those splits stay the same from mix to mix."""
+def _find_copies(given: tuple[list[Located], bool], data: DataWriter) -> StoredTable:
+    pieces, keeps_held_out = given
     hashes = pl.DataFrame(pa.concat_batches(list(read_batches(pieces, _SCHEMA))))
-    suspects = hashes.filter(pl.col(_HASH[0]).is_duplicated())
-    ordered = suspects.sort((pl.col("split") == TRAIN).alias("is training"), "split", "rank", "document")
+    ordered = hashes.filter(pl.col(_HASH[0]).is_duplicated()).sort("rank", "document")
     first, first_split = (pl.first(name).over(_HASH) for name in ("document", "split"))
-    return StoredTable(at=store_table(ordered.select("document", "split", first=first, first_split=first_split), data))
-
-
-def _ranks(index: Index) -> NDArray[np.int32]:
-    """Under a budget the scarcest source keeps a copy, since one with more to give can do without."""
-    budget, encoded = index.plan.budget, index.encoded
-    supply = [
-        encoded.training_tokens(source) / float(budget.weights.get(source, 1))
-        if budget and source in encoded.exhausted
-        else np.inf
-        for source in index.plan.sources
-    ]
-    return np.unique(supply, return_inverse=True)[1].astype(np.int32)
+    copies = ordered.select("document", "split", first=first, first_split=first_split)
+    return StoredTable(at=store_table(copies.filter(split=TRAIN) if keeps_held_out else copies, data))
 
 
 def find_copies(index: Index, runner: Runner) -> list[Located]:
     """Tables of the documents whose text may occur again: `document` and `split`, and those of its `first` copy."""
-    ranks, count = _ranks(index), len(index.partitions)
+    precedence, count = Precedence.of(index), len(index.partitions)
     senders = [
-        Task((index.key, first), _Hashes(partition, first, ranks, count), [partition[0]])
+        Task((index.key, first), _Hashes(partition, first, precedence, count), [partition[0]])
         for partition, first in zip(index.partitions, index.bounds, strict=False)
     ]
-    received: dict[int, list[Located]] = {}
-    for sent in runner.run("Sorting hashes", _scatter_hashes, senders):
-        for partition, stored in sent.record.pieces:
-            received.setdefault(partition, []).append((sent.path, stored))
     receivers = [
-        Task((index.key, partition), pieces, {path for path, _ in pieces})
-        for partition, pieces in sorted(received.items())
+        Task((index.key, partition), (pieces, precedence.keeps_held_out), {path for path, _ in pieces})
+        for partition, pieces in received(runner.run("Sorting hashes", _scatter_hashes, senders))
     ]
     return tables_of(runner.run("Finding copies", _find_copies, receivers, frees=True))
 

@@ -1,4 +1,4 @@
-"""Compiled loops for decontamination: from tokens to letters, and from letters to shingles.
+"""Compiled loops for decontamination and near copies: from tokens to letters, and from letters to shingles.
 
 These are the leakage audit's shingles. They are made from the tokens, so that no source is read a second time.
 """
@@ -20,7 +20,7 @@ from scholartok_assets.util.arrays import eights, offsets_of
 from scholartok_assets.util.jit import compiled, inlined
 
 NONE, SAMPLED, EVERY = range(3)  # which of a text's shingles are wanted; the last two may be combined
-_STRETCH = 2048  # a multiple of any stride
+STRETCH = 2048  # a multiple of any stride
 _ASCII_SIGNS = bytes(byte for byte in range(128) if not chr(byte).isalnum())
 _HIGH_BITS = np.uint64(0x8080808080808080).view(np.int64)
 
@@ -127,6 +127,23 @@ def _is_set(bits: Bytes, shingle: np.uint64) -> bool:
     return bool(np.uint64(bits[slot >> np.uint64(3)]) >> (slot & np.uint64(7)) & np.uint64(1))
 
 
+def leaving_of(width: int) -> Hashes:
+    """What each letter takes out of a rolling hash as it leaves a shingle."""
+    return np.arange(256, dtype=np.uint64) * np.uint64(pow(MULTIPLIER, width, 1 << 64))
+
+
+@inlined
+def roll(text: Bytes, start: int, size: int, width: int, leaving: Hashes, rolled: Hashes) -> None:
+    """Hashes the `size` shingles that end at `start` and after it."""
+    rolling, multiplier = np.uint64(0), np.uint64(MULTIPLIER)
+    coming, going = text[start : start + size], text[start - width + 1 : start + size]
+    for letter in going[: width - 1]:
+        rolling = (rolling + np.uint64(letter)) * multiplier
+    for at in range(np.uint64(size)):
+        rolled[at] = rolling = (rolling + np.uint64(coming[at])) * multiplier
+        rolling -= leaving[going[at]]
+
+
 @compiled
 def _shingles(
     text: Bytes,
@@ -140,22 +157,15 @@ def _shingles(
 ) -> tuple[Hashes, Integers]:
     """A stretch is hashed first and looked up afterwards, so that no step waits for a look-up."""
     hashes, ends, count = np.empty(2 * len(text), np.uint64), np.empty(2 * len(text), np.int64), 0
-    rolled, picked, multiplier = np.empty(_STRETCH, np.uint64), np.empty(_STRETCH + 1, np.uint32), np.uint64(MULTIPLIER)
+    rolled, picked = np.empty(STRETCH, np.uint64), np.empty(STRETCH + 1, np.uint32)
     for document in range(len(wanted)):
         first, stop = bounds[document] + width - 1, bounds[document + 1]
-        if wanted[document] == NONE or first >= stop:
-            continue
-        rolling = np.uint64(0)
-        for letter in text[bounds[document] : first]:
-            rolling = (rolling + np.uint64(letter)) * multiplier
-        for start in range(first, stop, _STRETCH):
-            size, sampled = min(_STRETCH, stop - start), np.uint64(0)
-            coming, going = text[start : start + size], text[start - width + 1 : start - width + 1 + size]
+        for start in range(first, stop if wanted[document] != NONE else first, STRETCH):
+            size, sampled = min(STRETCH, stop - start), np.uint64(0)
+            roll(text, start, size, width, leaving, rolled)
             for at in range(np.uint64(size)):
-                rolling = (rolling + np.uint64(coming[at])) * multiplier
-                rolled[at], picked[sampled] = rolling, at
-                sampled += np.uint64(rolling >> np.uint64(60) == 0)
-                rolling -= leaving[going[at]]
+                picked[sampled] = at
+                sampled += np.uint64(rolled[at] >> np.uint64(60) == 0)
             for at in picked[: sampled if wanted[document] & SAMPLED else np.uint64(0)]:
                 if _is_set(of_sampled, rolled[at]):
                     hashes[count], ends[count] = rolled[at], start + at
@@ -171,5 +181,4 @@ def shingles(
     letters: Letters, wanted: Bytes, width: int, stride: int = 1, bitmaps: tuple[Bytes, Bytes] = (_ALL_BITS, _ALL_BITS)
 ) -> tuple[Hashes, Integers]:
     """Their hashes, and where each ends: of EVERY those a stride apart, and each only if its bitmap has it."""
-    leaving = np.arange(256, dtype=np.uint64) * np.uint64(pow(MULTIPLIER, width, 1 << 64))
-    return _shingles(*letters, wanted, width, leaving, stride, *bitmaps)
+    return _shingles(*letters, wanted, width, leaving_of(width), stride, *bitmaps)

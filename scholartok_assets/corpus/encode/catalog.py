@@ -10,7 +10,6 @@ from scholartok_assets.corpus.encode.parts import Encoding, Part
 from scholartok_assets.corpus.encode.splits import InputSplit
 from scholartok_assets.corpus.encode.task import EncodeTask, Fault, encode_split
 from scholartok_assets.corpus.inputs import InputFile
-from scholartok_assets.corpus.plan import TRAIN
 from scholartok_assets.corpus.tasks import RedoError
 from scholartok_assets.corpus.workers import InProcess, Workers, raise_together
 from scholartok_assets.encoding.encoder import DisagreementError
@@ -38,10 +37,6 @@ class BadFilesError(InputError):
 def load_part(path: Place) -> Part | None:
     commit = find_commit(commit_of(path))
     return Part.model_validate(commit.record) if commit else None
-
-
-def training_tokens(part: Part) -> int:
-    return sum(batch.tokens for batch in part.batches if batch.split == TRAIN)
 
 
 def _message(fault: Fault) -> str:
@@ -75,8 +70,8 @@ class Parts:
         """`made` gets the parts that this run encodes."""
         encoding.folder.mkdir(parents=True, exist_ok=True)
         self._listed = set(files_under(encoding.folder))
-        self.encoding = replace(encoding, fast=encoding.distrust.name not in self._listed)
-        if not made and any(name.endswith(".json") for name in self._listed):
+        self.encoding = replace(encoding, fast=not encoding.distrust.exists())
+        if not (made or encoding.only_held_out) and any(name.endswith(".json") for name in self._listed):
             log.info("Going on from the work that an earlier run has left")
         self._workers, self._made, self._next_look = workers, made, 0.0
         self._parts: dict[str, Part] = {}
@@ -145,7 +140,7 @@ class Parts:
         self._by_split.setdefault(name.partition("-")[0], []).append(name)
         self._made.add(self.encoding.folder / name)
         tokens = sum(batch.tokens for batch in part.batches)
-        amount = part.input_bytes if self.encoding.seed is None else training_tokens(part)
+        amount = part.input_bytes if self.encoding.seed is None else self.encoding.wanted_tokens(part)
         meter.add(min(amount, meter.total - meter.done), tokens)
         for tokenizer, is_fast in zip(self.encoding.tokenizers, part.fast, strict=True):
             if not is_fast and tokenizer.name not in self._slow:
@@ -173,11 +168,13 @@ class Parts:
         if wanted is None:
             total = sum(file_range.size for split in splits for file_range in split.ranges)
             return Meter("Encoding", total, size, done=sum(part.input_bytes for part in there))
-        done = min(sum(map(training_tokens, there)), wanted)
+        done = min(sum(map(self.encoding.wanted_tokens, there)), wanted)
+        if self.encoding.only_held_out:
+            return Meter("Encoding held-out text", wanted, in_tokens, done=done, quiet_if_brief=True)
         return Meter("Encoding", wanted, in_tokens, done=done, quiet_if_brief=bool(self._made))
 
     def complete(self, splits: Sequence[tuple[InputSplit, float]], wanted: int | None) -> None:
-        """Encodes what these splits lack, each up to its lot. `wanted` are the training tokens that a budget needs.
+        """Encodes what these splits lack, each up to its lot. `wanted` are the tokens that are to be drawn.
 
         A bad file stops no other, and all are named together.
         """

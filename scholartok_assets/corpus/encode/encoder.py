@@ -61,7 +61,7 @@ class DocumentEncoder:
 
     def __init__(self, out: Place, tokenizer: CorpusTokenizer, reading: ReadOptions, *, fast: bool) -> None:
         encoder, renderer = _load(out, tokenizer.model_dump_json(), fast)
-        self.is_fast = encoder.is_fast
+        self.plain = encoder
         self.prepare: Callable[[Document], Any] = operator.attrgetter("text")
         self.encode: Callable[[Sequence[Any]], Tokens] = encoder.encode
         if isinstance(encoder, MarkerEncoder) and reading.template:

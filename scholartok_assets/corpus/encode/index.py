@@ -115,13 +115,13 @@ class Index:
     def batch_of(self, documents: NDArray[np.int64]) -> NDArray[np.int64]:
         return np.searchsorted(self.batches["first"].to_numpy(), documents, "right") - 1
 
-    def look_up(self, document: int) -> tuple[str, str, list[int]]:
+    def look_up(self, document: int, tokens: int) -> tuple[str, str, list[int]]:
         """Its source, its name, and its first ids."""
         about = self.batches[int(self.batch_of(np.array(document)))]
         (batch,) = read_batches(self.located(about), self.encoded.encoding.schema)
         row = batch.slice(document - about["first"].item(), 1)
         origin = self.encoded.parts[about["part"].item()].origins[row["file"][0].as_py()]
-        ids = ids_of(np.array(row[ids_column(0)][0].values[:64].to_pylist(), np.int64))
+        ids = ids_of(np.array(row[ids_column(0)][0].values[:tokens].to_pylist(), np.int64))
         return origin.source, origin.name(row["id"][0].as_py(), row["position"][0].as_py()), ids.tolist()
 
 

@@ -5,24 +5,25 @@ A batch holds documents of one source and split. The part's index has a row for 
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from scholartok_assets.corpus.encode.fidelity import Fidelity
 from scholartok_assets.corpus.encode.splits import InputSplit
-from scholartok_assets.corpus.plan import Plan
+from scholartok_assets.corpus.plan import TRAIN, Plan
 from scholartok_assets.corpus.tokenizers import CorpusTokenizer
 from scholartok_assets.recipe.known import ReadOptions
 from scholartok_assets.storage.data_files import ByteRange
 from scholartok_assets.storage.paths import Place
 from scholartok_assets.util.records import Record, digest
 
-PARTS_VERSION = 6
+PARTS_VERSION = 7
 BYTES_A_TOKEN = 4
 BLOCK_BYTES = 8 << 20  # of text in a part, which is about the work that a kill costs each worker
 SHUFFLED_BATCH_TOKENS = 32 << 10
 ORDERED_BATCH_TOKENS = 1 << 20
+HELD_OUT_SEED = 0
 
 
 class FileCounts(NamedTuple):
@@ -73,6 +74,7 @@ class Part(Record):
     last: bool  # of its input split
     input_bytes: int
     fast: list[bool]  # by tokenizer
+    fidelity: dict[str, dict[str, Fidelity]] = {}  # by source, and by each tokenizer that may lose text
 
 
 def fields_key(reading: ReadOptions) -> str:
@@ -89,6 +91,10 @@ def tokens_column(tokenizer: int) -> str:
     return f"tokens {tokenizer}" if tokenizer else "tokens"
 
 
+def tokens_columns(plan: Plan) -> list[str]:
+    return list(map(tokens_column, range(len(plan.tokenizers))))
+
+
 def ids_fields(tokenizers: Sequence[CorpusTokenizer]) -> list[tuple[str, pa.DataType]]:
     return [(ids_column(n), pa.list_(pa.type_for_alias(one.part_dtype))) for n, one in enumerate(tokenizers)]
 
@@ -98,43 +104,46 @@ class Encoding:
     """All that an encoding task knows of the plan."""
 
     scratch: Place  # which has the tokenizers
-    parts_root: Place
+    folder: Place
+    distrust: Place  # exists once the fast encoder has failed a sample. Its parts are then not used
     tokenizers: list[CorpusTokenizer]
     held_out: tuple[float, float] | None
-    seed: int | None  # of the lots, under a budget
+    seed: int | None  # of the lots, if only the lowest are wanted
     spread: bool
     block_bytes: int
     batch_tokens: int
+    indexes_parents: bool
+    only_held_out: bool = False  # whether it passes over all other documents
     fast: bool = True  # until the fast encoder has failed a sample
 
     @classmethod
     def of(cls, plan: Plan, scratch: Place) -> "Encoding":
+        """Its folder is named after all that parts depend on, besides their input."""
         batch_tokens = ORDERED_BATCH_TOKENS if plan.shuffle_seed is None else SHUFFLED_BATCH_TOKENS
-        return cls(
-            scratch=scratch,
-            parts_root=plan.keep_parts or scratch,
-            tokenizers=plan.tokenizers,
-            held_out=plan.held_out,
-            seed=plan.budget.seed if plan.budget else None,
-            spread=bool(plan.budget and plan.budget.spread),
-            block_bytes=min(BLOCK_BYTES, BYTES_A_TOKEN * plan.shard_tokens),
-            batch_tokens=min(batch_tokens, plan.shard_tokens // 8),
-        )
-
-    @cached_property
-    def folder(self) -> Place:
-        """It is named after all that parts depend on, besides their input."""
-        ids = [(one.name, one.sha256) for one in self.tokenizers]
+        settings: dict[str, Any] = {
+            "held_out": (0, 0) if plan.validation_tokens else plan.held_out,  # see `held_out.py`
+            "seed": plan.budget.seed if plan.budget else None,
+            "spread": bool(plan.budget and plan.budget.spread),
+            "block_bytes": min(BLOCK_BYTES, BYTES_A_TOKEN * plan.shard_tokens),
+            "batch_tokens": min(batch_tokens, plan.shard_tokens // 8),
+            "indexes_parents": bool(plan.validation_tokens),
+        }
+        ids = [(one.name, one.sha256) for one in plan.tokenizers]
         templates = [
-            (one.chat_templates, one.template_options, one.markers, one.roles) for one in self.tokenizers if one.markers
+            (one.chat_templates, one.template_options, one.markers, one.roles) for one in plan.tokenizers if one.markers
         ]
-        settings = self.held_out, self.seed, self.spread, self.block_bytes, self.batch_tokens
-        return self.parts_root / f"parts-{digest(PARTS_VERSION, ids, templates, settings)[:20]}"
+        folder = (plan.keep_parts or scratch) / f"parts-{digest(PARTS_VERSION, ids, templates, settings)[:20]}"
+        return cls(scratch, folder, folder / "distrust", plan.tokenizers, **settings)
 
-    @property
-    def distrust(self) -> Place:
-        """Exists once the fast encoder has failed a sample. Its parts are then not used."""
-        return self.folder / "distrust"
+    def for_held_out(self, percents: tuple[float, float]) -> "Encoding":
+        """One whose lots depend on no setting of the mix."""
+        own: dict[str, Any] = {"seed": HELD_OUT_SEED, "spread": True, "block_bytes": BLOCK_BYTES}
+        folder = self.folder / f"held-out-{digest(percents)[:8]}"
+        return replace(self, folder=folder, held_out=percents, only_held_out=True, **own)
+
+    def wanted_tokens(self, part: Part) -> int:
+        """Those that a source is read for."""
+        return sum(batch.tokens for batch in part.batches if self.only_held_out or batch.split == TRAIN)
 
     def path(self, split: InputSplit, number: int) -> Place:
         return self.folder / f"{split.key}-{number}{'' if self.fast else '-slow'}.bin"
@@ -149,4 +158,5 @@ class Encoding:
     def index_schema(self) -> pa.Schema:
         counts = ["bytes", "learned", *map(tokens_column, range(len(self.tokenizers)))]
         others = [("file", pa.int32()), ("hash high", pa.uint64()), ("hash low", pa.uint64()), ("lot", pa.float32())]
-        return pa.schema([*others, *((name, pa.uint32()) for name in counts)])
+        parents = [("parent", pa.uint64())] if self.indexes_parents else []
+        return pa.schema([*others, *((name, pa.uint32()) for name in counts), *parents])

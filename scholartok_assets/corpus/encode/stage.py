@@ -6,14 +6,14 @@ A guess says how far to read, and is raised until there is enough. Which parts a
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from scholartok_assets.corpus.budget import UNBOUNDED
-from scholartok_assets.corpus.encode.catalog import Parts, refuse_files, training_tokens
+from scholartok_assets.corpus.encode.catalog import Parts, refuse_files
 from scholartok_assets.corpus.encode.encoder import forget_encoders
 from scholartok_assets.corpus.encode.parts import BYTES_A_TOKEN, Encoding, FileCounts, Origin, Part
 from scholartok_assets.corpus.encode.splits import FIRST_STEP, InputSplit, Scan, text_bytes, whole_splits
@@ -79,6 +79,9 @@ class Encoded:
                 found.setdefault(placed.part.files[batch.file].source, Counter())[batch.split] += batch.tokens
         return found
 
+    def with_parts(self, more: list[PlacedPart]) -> "Encoded":
+        return replace(self, parts=[*self.parts, *more])
+
     @property
     def drops(self) -> dict[int, dict[str, int]]:
         """By input file."""
@@ -107,13 +110,14 @@ def first_demands(plan: Plan) -> dict[str, int]:
     return plan.budget.shares(plan.sources, guesses)
 
 
-def _first_guess(files: Sequence[InputFile], tokens: float) -> float:
-    return 1.25 * (tokens + 1) * BYTES_A_TOKEN / sum(map(text_bytes, files))
+def _first_guess(encoding: Encoding, files: Sequence[InputFile], tokens: float) -> float:
+    share = sum(encoding.held_out or ()) / 100 if encoding.only_held_out else 0.8
+    return (tokens + 1) * BYTES_A_TOKEN / (share * sum(map(text_bytes, files)) or 1)
 
 
-def _tokens_below(parts: Sequence[Part]) -> tuple[list[float], list[float]]:
-    """Lots, and about how many training tokens these parts have below each. Between them it is a straight line."""
-    filled = [(*part.lots, training_tokens(part)) for part in parts if part.lots[0] < part.lots[1]]
+def _tokens_below(encoding: Encoding, parts: Sequence[Part]) -> tuple[list[float], list[float]]:
+    """Lots, and about how many wanted tokens these parts have below each. Between them it is a straight line."""
+    filled = [(*part.lots, encoding.wanted_tokens(part)) for part in parts if part.lots[0] < part.lots[1]]
     low, high, tokens = np.array(filled or [(0, 1, 0)], np.float64).T
     lots, slopes = np.concatenate([low, high]), np.concatenate([tokens, -tokens]) / np.tile(high - low, 2)
     order = np.argsort(lots, kind="stable")
@@ -124,17 +128,21 @@ def _tokens_below(parts: Sequence[Part]) -> tuple[list[float], list[float]]:
 class SourceEncoder:
     """The first stage, which may be asked for more."""
 
-    def __init__(self, plan: Plan, scratch: Place, workers: Workers, made: set[Place]) -> None:
-        self._plan, self._parts, self._made = plan, Parts(Encoding.of(plan, scratch), workers, made), made
+    def __init__(self, plan: Plan, encoding: Encoding, workers: Workers, made: set[Place]) -> None:
+        self._plan, self._workers, self._parts, self._made = plan, workers, Parts(encoding, workers, made), made
         self._used: list[PlacedPart] = []
         self._files: dict[str, list[InputFile]] = {}
         for input_file in plan.files:
             self._files.setdefault(input_file.source, []).append(input_file)
         block, self._scans = self._parts.encoding.block_bytes, dict[str, Scan]()
         for source, files in self._files.items():
-            if plan.budget and sum(input_file.file.size for input_file in files) > SMALL_SOURCE:
-                self._scans[source] = Scan(files, block, plan.budget.seed, spread=plan.budget.spread)
+            is_small = sum(input_file.file.size for input_file in files) <= SMALL_SOURCE
+            if encoding.seed is not None and (encoding.only_held_out or not is_small):
+                self._scans[source] = Scan(files, block, encoding.seed, spread=encoding.spread)
         self._whole = whole_splits([one for one in plan.files if one.source not in self._scans], block)
+
+    def for_held_out(self, percents: tuple[float, float]) -> "SourceEncoder":
+        return SourceEncoder(self._plan, self._parts.encoding.for_held_out(percents), self._workers, self._made)
 
     def _frontier(self, source: str, lot: float) -> float:
         """The lowest lot that is in none of the parts which begin below this one."""
@@ -149,7 +157,7 @@ class SourceEncoder:
         """The lot below which a source has so many tokens, and whether that is known. If not, it is the next guess."""
         splits, _ = self._scans[source].splits_below(guess)
         parts = [part for split in splits for _, part in self._parts.of(split)]
-        frontier, (lots, tokens_below) = self._frontier(source, guess), _tokens_below(parts)
+        frontier, (lots, tokens_below) = self._frontier(source, guess), _tokens_below(self._parts.encoding, parts)
         there = float(np.interp(frontier, lots, tokens_below))
         if there > tokens:
             return float(np.interp(tokens, tokens_below, lots)) + 1e-12, True
@@ -163,9 +171,9 @@ class SourceEncoder:
         return [*((split, math.inf) for split in self._whole), *scanned]
 
     def encode(self, demands: Mapping[str, int]) -> Encoded:
-        wanted = {source: MARGIN * demands[source] for source in self._scans}
-        lots = {source: _first_guess(self._files[source], tokens) for source, tokens in wanted.items()}
-        total = min(sum(demands.values()), UNBOUNDED) if self._plan.budget else None
+        encoding, wanted = self._parts.encoding, {source: MARGIN * demands[source] for source in self._scans}
+        lots = {source: _first_guess(encoding, self._files[source], tokens) for source, tokens in wanted.items()}
+        total = None if encoding.seed is None else min(sum(demands.values()), UNBOUNDED)
         guessed = set(lots)
         while True:
             self._parts.complete(self._splits_below(lots), total)

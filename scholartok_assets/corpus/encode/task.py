@@ -12,10 +12,12 @@ from scholartok_assets.corpus.encode.parts import Encoding, Part
 from scholartok_assets.corpus.encode.splits import InputSplit
 from scholartok_assets.corpus.encode.writer import PartWriter, TooLongError
 from scholartok_assets.corpus.inputs import InputFile
-from scholartok_assets.sources.documents import ROWS_TO_FIND_A_FIELD, Fields, require_fields
+from scholartok_assets.sources.conditions import ConditionError
+from scholartok_assets.sources.documents import Fields, require_fields
 from scholartok_assets.sources.drops import Drop
 from scholartok_assets.sources.formats.json_rows import parse_line
-from scholartok_assets.sources.formats.rows import BadRow, FormatError
+from scholartok_assets.sources.formats.rows import FormatError
+from scholartok_assets.sources.lookup import ROWS_TO_FIND_A_FIELD
 from scholartok_assets.sources.messages import UnreadFieldError
 from scholartok_assets.storage.data_files import data_writer
 from scholartok_assets.util.errors import InputError
@@ -76,17 +78,14 @@ def _add_rows(encoding: Encoding, writer: PartWriter, number: int, rows: Rows) -
     is_counted_later = rows.range.unit == "lines" and not encoding.spread  # see `Origin`
     fields = Fields(input_file.reading, parents=parents)
     may_read_calls = input_file.reading.has_conversations or bool(input_file.reading.template)
+    positions = range(1, len(rows.rows) + 1) if is_counted_later else rows.positions
     rows.rows.reverse()
-    for position in range(1, len(rows.rows) + 1) if is_counted_later else rows.positions:
-        row = rows.rows.pop()
-        if isinstance(row, bytes):
-            row = parse_line(row, calls=may_read_calls)
-        if isinstance(row, BadRow):
-            writer.add(number, position, Drop.BAD_ROW)
-        else:
-            document = fields.document(row)
-            row.clear()  # a reader may still refer to it
-            writer.add(number, position, document)
+    popped = (rows.rows.pop() for _ in positions)
+    parsed = map(lambda row: parse_line(row, calls=may_read_calls) if isinstance(row, bytes) else row, popped)  # noqa: C417  it holds no line
+    for position, (row, item) in zip(positions, fields.documents(parsed), strict=True):
+        if isinstance(row, dict):
+            row.clear()  # before it is encoded
+        writer.add(number, position, item)
     drops = writer.drops.get(number, Counter())
     if (rows.positions and fields.unseen) or drops[Drop.NO_TEXT] > ROWS_TO_FIND_A_FIELD:
         require_fields(input_file.file, input_file.reading, parents=parents)
@@ -100,7 +99,7 @@ def _fault_in(encoding: Encoding, writer: PartWriter, number: int, rows: Rows) -
         _add_rows(encoding, writer, number, rows)
     except FormatError as error:
         return Fault(input_file, f"{input_file.file.label}: {error}.", is_in_a_line=True)
-    except UnreadFieldError as error:
+    except (UnreadFieldError, ConditionError) as error:
         return Fault(input_file, f"{input_file.file.label}: {error}")
     except InputError as error:
         return Fault(input_file, str(error))

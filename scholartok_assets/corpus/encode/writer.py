@@ -14,9 +14,10 @@ from scholartok_assets.chat.labels import ids_of, learned_counts
 from scholartok_assets.chat.turns import Rendered
 from scholartok_assets.corpus.encode.blocks import Block
 from scholartok_assets.corpus.encode.encoder import DocumentEncoder
+from scholartok_assets.corpus.encode.fidelity import Fidelity, measure
 from scholartok_assets.corpus.encode.parts import Batch, Encoding, FileCounts, Part, fields_key
 from scholartok_assets.corpus.encode.splits import text_bytes
-from scholartok_assets.corpus.plan import SPLITS
+from scholartok_assets.corpus.plan import SPLITS, TRAIN
 from scholartok_assets.encoding.encoder import PIECE, OverLimitError, Tokens
 from scholartok_assets.sampling.split import corpus_split
 from scholartok_assets.sources.documents import Document
@@ -66,10 +67,13 @@ class PartWriter:
         self._documents = np.zeros(len(self._inputs), np.int64)
         self.drops: dict[int, Counter[str]] = {}
         self._notes: dict[int, Counter[str]] = {}
+        self._fidelity: dict[str, dict[str, Fidelity]] = {}
 
     def add(self, file: int, position: int, item: Document | Dropped) -> None:
         if isinstance(item, Dropped):
             self.drops.setdefault(file, Counter())[str(item)] += 1
+            return
+        if self._encoding.only_held_out and self._split(item) == TRAIN:
             return
         self._waiting.append((file, position, item))
         self._characters += len(item.text)
@@ -92,10 +96,13 @@ class PartWriter:
         self._waiting = list(itertools.compress(self._waiting, kept))
         return [list(itertools.compress(texts, kept)) for texts in prepared]
 
+    def _split(self, document: Document) -> int:
+        return SPLITS.index(corpus_split(document.parent, *self._encoding.held_out or (0, 0)))
+
     def _splits(self, documents: Sequence[Document]) -> NDArray[np.int64]:
-        if not (held_out := self._encoding.held_out):
+        if not any(self._encoding.held_out or ()):
             return np.zeros(len(documents), np.int64)
-        return np.array([SPLITS.index(corpus_split(document.parent, *held_out)) for document in documents])
+        return np.array(list(map(self._split, documents)))
 
     def _lots(self, files: NDArray[Any], sizes: NDArray[Any]) -> NDArray[Any]:
         """Under `scan: heads`, a document's lot is a point within it, as a share of its file."""
@@ -116,8 +123,19 @@ class PartWriter:
         sizes = np.array(text_sizes)
         learned = learned_counts(*tokens[0]) if self._encoding.tokenizers[0].chat_templates else 0 * sizes
         counts = [values.astype(np.uint32) for values in (sizes, learned, *(one.lengths for one in tokens))]
-        columns = files, high, low, self._lots(files, sizes).astype(np.float32), *counts
+        columns = [files, high, low, self._lots(files, sizes).astype(np.float32), *counts]
+        if self._encoding.indexes_parents:
+            columns.append(np.array([xxhash.xxh3_64_intdigest(one.parent.encode()) for one in documents], np.uint64))
         return pa.RecordBatch.from_arrays(list(map(numbers, columns)), schema=self._encoding.index_schema)
+
+    def _measure(self, files: NDArray[Any], documents: Sequence[Document], tokens: list[Tokens]) -> None:
+        starts = np.flatnonzero(np.diff(self._sources[files], prepend=-1)).tolist()
+        for tokenizer, encoder, own in zip(self._encoding.tokenizers, self._encoders, tokens, strict=True):
+            for first, end in itertools.pairwise([*starts, len(files)]) if tokenizer.may_lose_text else ():
+                texts = [document.text for document in documents[first:end]]
+                found = measure(encoder.plain, texts, own.between(first, end).ids, self._block.size)
+                so_far = self._fidelity.setdefault(self._inputs[files[first]].source, {})
+                so_far[tokenizer.name] = Fidelity.total([so_far.get(tokenizer.name, Fidelity()), found])
 
     def flush(self) -> None:
         prepared = self._prepare()
@@ -138,6 +156,7 @@ class PartWriter:
         places = strings([document.id for document in documents]), numbers(files), numbers(np.array(positions))
         table = pa.RecordBatch.from_arrays([*places, *itertools.starmap(lists, tokens)], schema=self._encoding.schema)
         index = self._describe(files, documents, tokens)
+        self._measure(files, documents, tokens)
         del waiting, prepared, documents  # they may be huge
         self._documents += np.bincount(files, minlength=len(self._documents))
         self._store(table, index, files, splits, tokens[0].lengths)
@@ -179,7 +198,8 @@ class PartWriter:
             lots=self._block.lots,
             last=self._block.last,
             input_bytes=self._block.input_bytes,
-            fast=[encoder.is_fast for encoder in self._encoders],
+            fast=[encoder.plain.is_fast for encoder in self._encoders],
+            fidelity=self._fidelity,
         )
         self._data.commit(dict(part))
         return part

@@ -18,11 +18,10 @@ class Format(NamedTuple):
     write: Callable[[Shard, Iterable[Batch], Folder], None]
     read: Callable[[Place, str], Iterator[Rows]]  # given the tokenizer's integer type
     finish: Callable[[Sequence[Shard], Folder, Plan], None] | None = None  # writes what describes all shards
-    front_matter: Callable[[Sequence[Shard], Folder], str] | None = None  # of its card
 
 
 FORMATS: dict[OutputFormat, Format] = {
-    "parquet": Format(parquet.name_of, parquet.write, parquet.read, front_matter=parquet.front_matter),
+    "parquet": Format(parquet.name_of, parquet.write, parquet.read),
     "arrow": Format(arrow.name_of, arrow.write, arrow.read, arrow.finish),
     "nanogpt": Format(nanogpt.name_of, nanogpt.write, nanogpt.read, nanogpt.finish),
     "llmc": Format(llmc.name_of, llmc.write, llmc.read),

@@ -98,6 +98,12 @@ class Folder:
                 "command again."
             )
 
+    def write_unlisted(self, name: Name, content: bytes) -> None:
+        """For a file that the manifest does not list. A finished corpus's stays as it is."""
+        if not (self.path(name).exists() and (self.claim.out / "manifest.json").exists()):
+            with self.create(name) as file:
+                file.write(content)
+
     def write_text(self, name: Name, text: str) -> None:
         self.write_bytes(name, text.encode())
 

@@ -90,8 +90,11 @@ def _read_array(cell: memoryview, dtype: str) -> NDArray[Any]:
     return values
 
 
-def _read_row(sample: bytes, entry: dict[str, Any], dtype: str) -> list[NDArray[Any]]:
-    """Its ids, which are the second column, and its later arrays. A column without a fixed size states its own."""
+def _read_row(sample: bytes, entry: dict[str, Any], dtype: str) -> tuple[list[NDArray[Any]], tuple[Any, ...]]:
+    """Its ids, which are the second column, with its later arrays; and its provenance.
+
+    A column without a fixed size states its own.
+    """
     sized = entry["column_sizes"].count(None)
     stated = iter(struct.unpack_from(f"<{sized}I", sample))
     ends = list(itertools.accumulate((size or next(stated) for size in entry["column_sizes"]), initial=4 * sized))
@@ -100,10 +103,13 @@ def _read_row(sample: bytes, entry: dict[str, Any], dtype: str) -> list[NDArray[
     require(
         (ends[-1], int.from_bytes(length, "little")) == (len(sample), len(arrays[0])), "a sample's lengths disagree"
     )
-    kinds = zip(more, entry["column_encodings"][3:], strict=True)
-    return arrays + [
-        _read_array(cell, kind.removeprefix("ndarray:")) for cell, kind in kinds if kind.startswith("ndarray")
-    ]
+    origin = []
+    for cell, kind in zip(more, entry["column_encodings"][3:], strict=True):
+        if kind.startswith("ndarray"):
+            arrays.append(_read_array(cell, kind.removeprefix("ndarray:")))
+        else:
+            origin.append(json.loads(bytes(cell)) if kind == "json" else str(cell, "utf-8"))
+    return arrays, tuple(origin)
 
 
 def read(path: Place, dtype: str) -> Iterator[Rows]:
@@ -115,6 +121,7 @@ def read(path: Place, dtype: str) -> Iterator[Rows]:
     with path.open("rb") as file:
         file.seek(starts[0])
         for lengths in np.split(sizes, bounds[1:-1]):
-            samples = [_read_row(file.read(length), entry, dtype) for length in lengths]
+            samples, origins = zip(*(_read_row(file.read(length), entry, dtype) for length in lengths), strict=True)
             ids, *more = map(Tokens.stacked, zip(*samples, strict=True))
-            yield Rows(*ids, None, **dict(zip(entry["column_names"][3:], more, strict=False)))
+            columns = dict(zip(entry["column_names"][3:], more, strict=False))
+            yield Rows(*ids, None, **columns, origins=origins.__iter__ if origins[0] else None)

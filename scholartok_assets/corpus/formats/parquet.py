@@ -1,10 +1,10 @@
 """A Hub-ready Parquet dataset with one config for each tokenizer, as its card describes them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
 import pyarrow.parquet as pq
-import yaml
 
 from scholartok_assets.corpus.formats.folder import Folder
 from scholartok_assets.corpus.formats.reading import Rows, table_rows
@@ -12,6 +12,13 @@ from scholartok_assets.corpus.formats.shard import Batch, Shard, by_tokenizer_an
 from scholartok_assets.corpus.formats.tables import columns_of, record_batches, schema_of, split_size
 from scholartok_assets.storage.paths import Place
 from scholartok_assets.util.records import digest
+
+
+class Config(NamedTuple):
+    """As a card's front matter has it, under `dataset_info` and under `configs`."""
+
+    info: Mapping[str, object]
+    files: Mapping[str, object]
 
 
 def _prefix(shard: Shard) -> str:
@@ -39,29 +46,25 @@ def write(shard: Shard, batches: Iterable[Batch], folder: Folder) -> None:
             writer.write_batch(batch)
 
 
-def front_matter(shards: Sequence[Shard], folder: Folder) -> str:
-    infos, configs = [], list[dict[str, object]]()
-    for name, splits in by_tokenizer_and_split(shards).items():
-        config = [shard for split in splits.values() for shard in split]
+def configs_of(shards: Sequence[Shard], folder: Folder, within: str = "", prefix: str = "") -> Iterator[Config]:
+    """For a card. `within` leads from it to the folder, and `prefix` goes before the configs' names."""
+    for tokenizer, splits in by_tokenizer_and_split(shards).items():
+        config, name = [shard for split in splits.values() for shard in split], prefix + tokenizer
         sizes = {split: split_size(members) for split, members in splits.items()}
         files = [folder.written(name_of(shard)) for shard in config]
         # Without this hash, `load_dataset` would serve its cached, older tokens when the files change.
         content = digest([file.sha256 for file in files])[:16]
         columns = columns_of(config[0]).items()
-        infos.append({
+        info = {
             "config_name": name,
             "features": [{"name": key, "sequence" if kind.is_list else "dtype": kind.dtype} for key, kind in columns],
             "splits": [{"name": split, **size} for split, size in sizes.items()],
             "download_size": sum(file.size for file in files),
             "dataset_size": sum(size["num_bytes"] for size in sizes.values()),
-        })  # fmt: skip
-        configs.append({
-            "config_name": name,
-            "description": f"Tokenizer {config[0].tokenizer.sha256[:16]}, content {content}",
-            **({} if configs else {"default": True}),
-            "data_files": [{"split": split, "path": f"{_prefix(members[0])}-*"} for split, members in splits.items()],
-        })  # fmt: skip
-    return yaml.safe_dump({"dataset_info": infos, "configs": configs}, sort_keys=False)
+        }
+        paths = [{"split": split, "path": f"{within}{_prefix(members[0])}-*"} for split, members in splits.items()]
+        description = f"Tokenizer {config[0].tokenizer.sha256[:16]}, content {content}"
+        yield Config(info, {"config_name": name, "description": description, "data_files": paths})
 
 
 def read(path: Place, _: str) -> Iterator[Rows]:

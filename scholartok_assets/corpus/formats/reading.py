@@ -3,7 +3,9 @@
 import functools
 import itertools
 import json
-from collections.abc import Iterable, Iterator
+import struct
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +15,7 @@ from numpy.typing import NDArray
 from scholartok_assets.encoding.encoder import Tokens
 from scholartok_assets.storage.paths import Place, files_under, read_range, status_of
 from scholartok_assets.util.arrays import groups, offsets_of
+from scholartok_assets.util.errors import shortage
 
 TOKENS_AT_ONCE = 4 << 20
 _MORE = ("labels", "seq_lengths")
@@ -27,16 +30,31 @@ def require(holds: object, problem: str) -> None:
         raise MalformedError(problem)
 
 
+@contextmanager
+def reading_faults(format_name: str) -> Iterator[None]:
+    """Whatever a damaged file makes a reader raise becomes a MalformedError."""
+    try:
+        yield
+    except (pa.ArrowException, OSError, ValueError, LookupError, struct.error) as error:
+        raise shortage(error) or MalformedError(f"it cannot be read as {format_name} ({error})") from None
+
+
 class Rows(NamedTuple):
     ids: NDArray[Any]
     offsets: NDArray[np.int64] | None  # None where the format is one stream of tokens
     uids: NDArray[np.int64] | None = None
     labels: Tokens | None = None
     seq_lengths: Tokens | None = None
+    # With `provenance`, gives each row's source and document, or lists of those for a packed row.
+    origins: Callable[[], Iterable[tuple[Any, Any]]] | None = None
 
 
 def _lists(column: pa.Array) -> Tokens:
     return Tokens(column.flatten().to_numpy(), offsets_of(column.value_lengths().to_numpy()))
+
+
+def _origins(batch: pa.RecordBatch) -> Iterable[tuple[Any, Any]]:
+    return zip(batch["source"].to_pylist(), batch["document"].to_pylist(), strict=True)
 
 
 def table_rows(batches: Iterable[pa.RecordBatch]) -> Iterator[Rows]:
@@ -44,7 +62,8 @@ def table_rows(batches: Iterable[pa.RecordBatch]) -> Iterator[Rows]:
         batch.validate(full=True)
         uids = batch["uid"].to_numpy() if "uid" in batch.schema.names else None
         labels, lengths = (_lists(batch[name]) if name in batch.schema.names else None for name in _MORE)
-        yield Rows(*_lists(batch["input_ids"]), uids, labels, lengths)
+        origins = functools.partial(_origins, batch) if "source" in batch.schema.names else None
+        yield Rows(*_lists(batch["input_ids"]), uids, labels, lengths, origins)
 
 
 @functools.lru_cache(1)

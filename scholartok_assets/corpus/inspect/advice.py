@@ -7,12 +7,13 @@ from pathlib import Path
 from scholartok_assets.corpus.encode.stage import Encoded
 from scholartok_assets.corpus.formats.shard import Shard, by_tokenizer_and_split
 from scholartok_assets.corpus.manifest import CorpusManifest
+from scholartok_assets.corpus.mix.shares import shortfalls
 from scholartok_assets.corpus.plan import Plan
 from scholartok_assets.corpus.tokenizers import CorpusTokenizer
 from scholartok_assets.release.checksums import read_manifest
 from scholartok_assets.sources.documents import warn_of_unusable
 from scholartok_assets.sources.drops import UNUSABLE, advice_on, cause_of, commonest, total_drops
-from scholartok_assets.util.text import named_counts
+from scholartok_assets.util.text import named_counts, some_of
 
 log = logging.getLogger("scholartok")
 VIEWER_SPLITS = 30
@@ -91,6 +92,38 @@ def of_conversations(manifest: CorpusManifest) -> list[str]:
             "those whose answers begin within a row."
         )
     return told
+
+
+def of_lost_text(manifest: CorpusManifest) -> list[str]:
+    told = []
+    for tokenizer in manifest.tokenizers:
+        losses = {name: loss for name, share in manifest.sources.items() if (loss := share.losses.get(tokenizer.name))}
+        figures = [
+            f"{name} (about {loss.lost_percent:.2g}% of its characters; {loss.unknown_percent:.2g}% unknown tokens)"
+            for name, loss in losses.items()
+            if loss.lost_percent or loss.unknown_percent
+        ]
+        if figures:
+            told.append(f"The tokenizer {tokenizer.name} cannot give back all of {some_of(figures)}.")
+    return told
+
+
+def of_validation_tokens(manifest: CorpusManifest) -> str | None:
+    wanted = manifest.validation_tokens or 0
+    held = {name: share.splits.get("validation") for name, share in manifest.sources.items()}
+    tokens = {name: tally.num_tokens if tally else 0 for name, tally in held.items()}
+    short = [f"{name} ({count:,})" for name, count in tokens.items() if count < wanted]
+    if not short or "validation" not in manifest.splits:
+        return None
+    return (
+        f"The parents that are set aside give under {wanted:,} validation tokens of {some_of(short)}. "
+        "The other parents are never held out, since the tokenizer may have been fitted to them."
+    )
+
+
+def warnings_of(manifest: CorpusManifest) -> list[str]:
+    told = [*shortfalls(manifest.sources), of_validation_tokens(manifest), of_copies(manifest)]
+    return [*filter(None, told), *of_conversations(manifest), *of_lost_text(manifest)]
 
 
 def of_tokenizers(

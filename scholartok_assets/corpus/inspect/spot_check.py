@@ -1,5 +1,6 @@
 """A seeded sample of a corpus's documents, decoded and looked for in the sources."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from typing import Any, NamedTuple
@@ -8,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scholartok_assets.chat.labels import ids_of
-from scholartok_assets.corpus.clean.dropped import is_cleaning
+from scholartok_assets.corpus.clean.causes import is_cleaning
 from scholartok_assets.corpus.encode.encoder import DocumentEncoder
 from scholartok_assets.corpus.inputs import InputFile
 from scholartok_assets.corpus.manifest import CorpusManifest
@@ -55,6 +56,8 @@ class _Search:
         self._rooms = {(draw.room, draw.lead) for draw in draws if draw.room}
         self._decoder = copied_tokenizer(out, tokenizer).tokenizer
         self.missing = {one.ids.tobytes(): one for draw in draws for one in draw.kept}
+        self._drawn = Counter(one.ids.tobytes() for draw in draws for one in draw.kept)
+        self.changed = 0  # documents that have the right ids, and do not decode to their text
         self._by_text: dict[str, list[bytes]] = {}
         for key, one in self.missing.items() if not tokenizer.markers else ():
             self._by_text.setdefault(self.decode(one.ids), []).append(key)
@@ -74,7 +77,8 @@ class _Search:
         prepared = [one for one in map(encoder.prepare, documents) if not isinstance(one, Dropped)]
         for row in encoder.encode(prepared).rows() if prepared else ():
             for start in (0, *(max((len(row) + lead) // room * room - lead, 0) for room, lead in self._rooms)):
-                self.missing.pop(row[start:].tobytes(), None)
+                if self.missing.pop(row[start:].tobytes(), None) and self._by_text and not start:
+                    self.changed += self._drawn[row.tobytes()]
 
 
 def _documents(inputs: Sequence[InputFile], *, parents: bool) -> Iterator[tuple[list[Document], ReadOptions]]:
@@ -85,8 +89,11 @@ def _documents(inputs: Sequence[InputFile], *, parents: bool) -> Iterator[tuple[
 
 def compare_with_sources(
     out: Place, manifest: CorpusManifest, draws: Sequence[Draw], inputs: Sequence[InputFile], *, parents: bool
-) -> int:
-    """Gives the number of documents that were compared. Without a budget, the sources' documents are counted too."""
+) -> tuple[int, int]:
+    """Gives the number of documents that were compared, and of those whose text the tokenizer does not give back.
+
+    Without a budget, the sources' documents are counted too.
+    """
     searches = [_Search(out, one, [draw for draw in draws if draw.tokenizer == one]) for one in manifest.tokenizers]
     budgeted, count = any(share.budget is not None for share in manifest.sources.values()), 0
     if not (compared := sum(len(draw.kept) for draw in draws)):
@@ -106,7 +113,10 @@ def compare_with_sources(
             if not search.missing:
                 break
     problems = []
-    held = sum(tally.num_samples for tally in manifest.splits.values())
+    # Documents that are held out by a scan of their own are among those that the main scan has dropped.
+    held = sum(
+        t.num_samples for name, t in manifest.splits.items() if name == "train" or not manifest.validation_tokens
+    )
     drops = total_drops(share.dropped for share in manifest.sources.values())
     held += sum(count for cause, count in drops.items() if is_cleaning(cause) or cause in BY_A_TEMPLATE)
     if not budgeted and count != held:
@@ -123,4 +133,4 @@ def compare_with_sources(
             "reading that it was made with, such as --text-field. If it holds files that are named as test splits, "
             "give --split all."
         )
-    return compared
+    return compared, sum(search.changed for search in searches)

@@ -1,21 +1,19 @@
 """Is a corpus what was written, and is what was written sound? Every output is read to its last token."""
 
 import itertools
-import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from scholartok_assets.chat.labels import IGNORED, ids_of, learned_counts
 from scholartok_assets.corpus.formats import FORMATS
-from scholartok_assets.corpus.formats.reading import MalformedError, Rows, require
+from scholartok_assets.corpus.formats.reading import MalformedError, Rows, reading_faults, require
 from scholartok_assets.corpus.inspect.spot_check import Draw
-from scholartok_assets.corpus.manifest import STATISTICS, CorpusManifest, ShardFile, read_corpus
+from scholartok_assets.corpus.manifest import UNLISTED, CorpusManifest, ShardFile, read_corpus
 from scholartok_assets.corpus.mix.shares import Tally
 from scholartok_assets.corpus.plan import source_folders
 from scholartok_assets.corpus.tokenizers import CorpusTokenizer, copied_tokenizer, delimiters
@@ -24,7 +22,7 @@ from scholartok_assets.recipe.schema import Output
 from scholartok_assets.release.checksums import differences
 from scholartok_assets.storage.paths import Place
 from scholartok_assets.util.arrays import offsets_of
-from scholartok_assets.util.errors import InputError, shortage
+from scholartok_assets.util.errors import InputError
 from scholartok_assets.util.progress import Meter, in_tokens
 from scholartok_assets.util.text import some_of
 
@@ -171,20 +169,17 @@ def _problems(dataset: _Dataset, draw: Draw | None, meter: Meter) -> Iterator[st
     for name, first_uid in zip(splits, first_uids, strict=False):
         split, place = _Split(dataset, first_uid, draw), ""
         try:
-            for place in (shard.path for shard in dataset.shards if shard.split == name):
-                path = dataset.out / place
-                for rows in FORMATS[dataset.output.format].read(path, dataset.tokenizer.dtype):
-                    before = split.tokens
-                    split.add(rows, path)
-                    meter.add(split.tokens - before)
+            with reading_faults(dataset.output.format):
+                for place in (shard.path for shard in dataset.shards if shard.split == name):
+                    path = dataset.out / place
+                    for rows in FORMATS[dataset.output.format].read(path, dataset.tokenizer.dtype):
+                        before = split.tokens
+                        split.add(rows, path)
+                        meter.add(split.tokens - before)
             place = f"the {name} split of {dataset.output.label} ({dataset.tokenizer.name})"
             split.require_counts(name)
         except MalformedError as error:
             yield f"{place}: {error}"
-        except (pa.ArrowException, OSError, ValueError, LookupError, struct.error) as error:
-            if lack := shortage(error):
-                raise lack from None
-            yield f"{place}: it cannot be read as {dataset.output.format} ({error})"
 
 
 def _datasets(
@@ -209,7 +204,7 @@ def _datasets(
 def verify_corpus(out: Place, *, sample: int = 0, seed: int = 0) -> tuple[CorpusManifest, list[Draw]]:
     """Also draws up to `sample` documents from each output, under each tokenizer."""
     manifest, draws = read_corpus(out), []
-    problems = differences(out, manifest.files, [STATISTICS])
+    problems = differences(out, manifest.files, UNLISTED)
     tokens = sum(tally.num_tokens for tally in manifest.splits.values())
     meter = Meter("Reading", tokens * len(manifest.outputs) * len(manifest.tokenizers), in_tokens, quiet_if_brief=True)
     for tokenizer in () if problems else manifest.tokenizers:

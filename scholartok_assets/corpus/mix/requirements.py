@@ -1,4 +1,4 @@
-"""The corpus is the one that was asked for, or there is none. These faults show only once the sources are encoded."""
+"""The corpus is the one that was asked for, or there is none. Most faults show only once the sources are encoded."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 from scholartok_assets.corpus.budget import Budget
 from scholartok_assets.corpus.encode.stage import Encoded, sum_by_source
+from scholartok_assets.corpus.inputs import InputFile
 from scholartok_assets.corpus.plan import Plan
 from scholartok_assets.recipe.schema import MOST_EPOCHS
-from scholartok_assets.sources.drops import advice_on, commonest, total_drops
+from scholartok_assets.sources.condition_check import keeps_nothing, require_sound_condition
+from scholartok_assets.sources.drops import Drop, advice_on, commonest, total_drops
 from scholartok_assets.sources.files import format_by_name
 from scholartok_assets.sources.losses import large_loss, unusable
 from scholartok_assets.util.errors import InputError
@@ -35,6 +37,18 @@ def refuse(problems: Iterable[str]) -> None:
     if told:
         more = [f"So it is with {len(told) - MOST_TOLD:,} more."] if len(told) > MOST_TOLD else []
         raise UnmetError("\n".join([*told[:MOST_TOLD], *more, "What is encoded is kept for the corrected command."]))
+
+
+def require_sound_conditions(plan: Plan) -> None:
+    """Loose files are judged together."""
+    loose, by_source = set(plan.loose_files), dict[str, list[InputFile]]()
+    for one in (one for one in (*plan.files, *plan.benchmarks) if one.reading.where):
+        by_source.setdefault("The input" if one.source in loose else f"Source {one.source}", []).append(one)
+    for subject, files in by_source.items():
+        try:
+            require_sound_condition([one.file for one in files], files[0].reading)
+        except InputError as error:
+            raise InputError(f"{subject}: {error}") from None
 
 
 def require_usable_rows(plan: Plan, encoded: Encoded, more: Mapping[int, Mapping[str, int]] = {}) -> None:
@@ -70,7 +84,7 @@ def _datasets(plan: Plan, yields: Mapping[str, Yield]) -> list[list[str]]:
     return [*([source] for source in plan.sources if source not in loose), *by_format.values()] or [plan.sources]
 
 
-def _why_no_text(found: list[Yield]) -> str:
+def _why_no_text(found: list[Yield], files: list[InputFile]) -> str:
     held_out, drops = sum(one.held_out for one in found), commonest(total_drops(one.dropped for one in found))
     if any(one.training_tokens for one in found):
         return "its documents are longer than its share of the budget. Raise `token_budget`, or split them."
@@ -81,6 +95,8 @@ def _why_no_text(found: list[Yield]) -> str:
             "`split -C 20k FILE part-`; name a finer `parent_field`; or set `validation_percent` and "
             "`test_percent` to 0."
         )
+    if drops.keys() == {Drop.FILTERED}:
+        return keeps_nothing([one.file for one in files], files[0].reading)
     return (
         f"no row is left (rows dropped: {named_counts(drops)}). Check its settings, or leave it out.{advice_on(drops)}"
     )
@@ -89,7 +105,8 @@ def _why_no_text(found: list[Yield]) -> str:
 def require_training_text(plan: Plan, yields: Mapping[str, Yield], tokens: Mapping[str, int]) -> None:
     """`tokens` has the training tokens of each source that can give no more."""
     refuse(
-        f"Source {some_of(sources)} gives no text to train on: {_why_no_text([yields[source] for source in sources])}"
+        f"Source {some_of(sources)} gives no text to train on: "
+        + _why_no_text([yields[source] for source in sources], [one for one in plan.files if one.source in sources])
         for sources in _datasets(plan, yields)
         if all(tokens.get(source) == 0 for source in sources)
     )

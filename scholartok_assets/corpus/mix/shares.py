@@ -4,15 +4,18 @@ import itertools
 from collections import Counter
 from collections.abc import Mapping
 
+import polars as pl
+
 from scholartok_assets.chat.turns import FORGOTTEN_THOUGHT
+from scholartok_assets.corpus.encode.fidelity import Fidelity
+from scholartok_assets.corpus.encode.stage import Encoded
 from scholartok_assets.corpus.mix.requirements import LEAST_SHARE, too_long_for, ways_out
 from scholartok_assets.corpus.mix.stage import Mixed, drops_by_source
-from scholartok_assets.corpus.plan import SPLITS
+from scholartok_assets.corpus.origins import MOST_LISTED
+from scholartok_assets.corpus.plan import SPLITS, TRAIN
 from scholartok_assets.sources.drops import by_cause, cause_of, commonest, total_drops
 from scholartok_assets.util.records import Record
 from scholartok_assets.util.text import named_counts, some_of
-
-MOST_LISTED = 100  # sources in a table
 
 
 class Tally(Record):
@@ -21,6 +24,13 @@ class Tally(Record):
     num_bytes: int  # of the text, in UTF-8
     num_conversations: int
     num_learned: int  # tokens, if the corpus has labels
+
+
+class Loss(Record):
+    """What one tokenizer has lost of what was read of a source."""
+
+    unknown_percent: float  # of the tokens
+    lost_percent: float  # of the characters, by a sample
 
 
 class Share(Record):
@@ -38,6 +48,10 @@ class Share(Record):
     unused_fields: list[str]  # of its conversations
     forgotten_thoughts: int
     splits: dict[str, Tally]
+    rows: int | None = None  # that were read
+    dropped_tokens: dict[str, int] = {}  # by cause, for the rows that had been encoded
+    first_epoch: tuple[int, int] | None = None  # the documents and tokens that are trained on at all
+    losses: dict[str, Loss] = {}  # by each tokenizer that may lose text
 
 
 def tally_of(sums: Mapping[str, int]) -> dict[str, int]:
@@ -65,14 +79,31 @@ def _tallies_by_source(mixed: Mixed) -> dict[str, dict[str, Tally]]:
     return found
 
 
+def _losses(encoded: Encoded) -> dict[str, dict[str, Loss]]:
+    found: dict[tuple[str, str], list[Fidelity]] = {}
+    for placed in encoded.parts:
+        for source, by_tokenizer in placed.part.fidelity.items():
+            for tokenizer, fidelity in by_tokenizer.items():
+                found.setdefault((source, tokenizer), []).append(fidelity)
+    losses: dict[str, dict[str, Loss]] = {}
+    for (source, tokenizer), some in found.items():
+        tokens, unknown, characters, lost = Fidelity.total(some)
+        loss = Loss(unknown_percent=100 * unknown / (tokens or 1), lost_percent=100 * lost / characters)
+        losses.setdefault(source, {})[tokenizer] = loss
+    return losses
+
+
 def shares(mixed: Mixed) -> dict[str, Share]:
     plan, encoded = mixed.cleaned.index.plan, mixed.cleaned.index.encoded
     one_pass, wanted = mixed.cleaned.one_pass(), mixed.chosen.record.shares
     weights, supply = (plan.budget.weights, plan.budget.supply(one_pass)) if plan.budget else ({}, {})
     drops, splits = drops_by_source(mixed.cleaned), _tallies_by_source(mixed)
-    notes = {source: Counter[str]() for source in plan.sources}
+    notes, rows, losses = {source: Counter[str]() for source in plan.sources}, Counter[str](), _losses(encoded)
     for number, totals in encoded.files.items():
         notes[plan.files[number].source].update(totals.notes)
+        rows[plan.files[number].source] += totals.rows
+    once = mixed.runs.filter(split=TRAIN, epoch=0).group_by("source").agg(pl.sum("documents", "tokens"))
+    first_epochs = {plan.sources[source]: (documents, tokens) for source, documents, tokens in once.iter_rows()}
     training = {source: splits[source]["train"].num_tokens if "train" in splits[source] else 0 for source in splits}
     total = sum(training.values())
     return {
@@ -89,6 +120,10 @@ def shares(mixed: Mixed) -> dict[str, Share]:
             unused_fields=sorted(notes[source].keys() - {FORGOTTEN_THOUGHT}),
             forgotten_thoughts=notes[source][FORGOTTEN_THOUGHT],
             splits=splits[source],
+            rows=rows[source],
+            dropped_tokens=mixed.cleaned.found.dropped_tokens.get(source, {}),
+            first_epoch=first_epochs.get(source, (0, 0)),
+            losses=losses.get(source, {}),
         )
         for source, tokens in training.items()
     }

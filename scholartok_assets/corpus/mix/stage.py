@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scholartok_assets.corpus.clean.copies import CopyCounts, count_copies
 from scholartok_assets.corpus.clean.stage import Cleaned
 from scholartok_assets.corpus.encode.index import Index, load_table, store_table
-from scholartok_assets.corpus.encode.parts import tokens_column
+from scholartok_assets.corpus.encode.parts import tokens_columns
 from scholartok_assets.corpus.encode.stage import sum_by_source
 from scholartok_assets.corpus.mix.histogram import Bar, histogram
 from scholartok_assets.corpus.mix.requirements import (
@@ -22,7 +22,7 @@ from scholartok_assets.corpus.mix.requirements import (
     require_weights,
 )
 from scholartok_assets.corpus.mix.weights import meet_shares
-from scholartok_assets.corpus.plan import TRAIN
+from scholartok_assets.corpus.plan import TRAIN, VALIDATION
 from scholartok_assets.corpus.tasks import Result, Runner, Task
 from scholartok_assets.sources.drops import Drop, total_drops
 from scholartok_assets.storage.data_files import ByteRange, DataWriter, read_one
@@ -45,6 +45,7 @@ class Mixing(Record):
     left_out: int  # documents that cleaning has left, and that do not occur
     copies: CopyCounts
     lengths: list[Bar]
+    validation_set: str | None
 
 
 @dataclass(frozen=True)
@@ -124,7 +125,7 @@ def choose(cleaned: Cleaned, runner: Runner) -> Result[Choice]:
 
 def _count(index: Index, repeats: NDArray[np.uint8]) -> tuple[pl.DataFrame, pl.DataFrame]:
     """By run, and by file."""
-    columns = ["bytes", "learned", *map(tokens_column, range(len(index.plan.tokenizers)))]
+    columns = ["bytes", "learned", *tokens_columns(index.plan)]
     amounts = ["documents", "conversations", *columns]
     runs, files = [], []
     for table in index.scan(["batch", "source", "split", "file", "conversation", *columns], repeats=repeats):
@@ -134,6 +135,16 @@ def _count(index: Index, repeats: NDArray[np.uint8]) -> tuple[pl.DataFrame, pl.D
             occurs = table.filter(pl.col("repeats") > epoch).with_columns(epoch=epoch)
             runs.append(occurs.group_by("batch", "epoch", "source", "split").agg(pl.sum(*amounts)))
     return pl.concat(runs).sort("batch", "epoch"), pl.concat(files).group_by("file").sum().sort("file")
+
+
+def _validation_set(index: Index, repeats: NDArray[np.uint8]) -> str | None:
+    """A name that two corpora share if their validation splits have the same texts, in whatever order."""
+    if not (index.batches["split"] == VALIDATION).any():
+        return None
+    tables = (
+        table.filter(split=VALIDATION, repeats=1) for table in index.scan(["split", "hash high"], repeats=repeats)
+    )
+    return f"{sum(int(table['hash high'].to_numpy().sum()) for table in tables) % 2**48:012x}"
 
 
 def _mix(given: tuple[Cleaned, Result[Choice]], data: DataWriter) -> Mixing:
@@ -146,6 +157,7 @@ def _mix(given: tuple[Cleaned, Result[Choice]], data: DataWriter) -> Mixing:
         left_out=sum(left.documents for left in cleaned.found.left.values()) - int(np.count_nonzero(repeats)),
         copies=count_copies(cleaned.copies, repeats),
         lengths=histogram(index.scan(["tokens"], repeats=repeats)),
+        validation_set=_validation_set(index, repeats),
     )
 
 

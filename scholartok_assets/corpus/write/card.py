@@ -1,21 +1,26 @@
-"""An output's README.md, which ends with what its trainer needs. It holds no path of this machine."""
+"""The cards: each output's, which tells what its trainer needs, and the corpus's. They hold no path of this machine."""
 
+import glob
+import itertools
 import json
 import posixpath
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cache
-from pathlib import PurePosixPath
+from urllib.parse import quote
 
+import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from scholartok_assets.corpus.formats import FORMATS
 from scholartok_assets.corpus.formats.folder import Folder
+from scholartok_assets.corpus.formats.parquet import Config, configs_of
 from scholartok_assets.corpus.formats.shard import Shard, by_tokenizer_and_split
 from scholartok_assets.corpus.mix.shares import Share, shares_table, unused_table
+from scholartok_assets.corpus.origins import MOST_LISTED, origins_table
 from scholartok_assets.corpus.plan import Plan
 from scholartok_assets.corpus.tokenizers import delimiters
 from scholartok_assets.corpus.write.packing import PackingCounts
-from scholartok_assets.util.text import markdown, markdown_table
+from scholartok_assets.util.text import markdown, markdown_table, slugs
 
 _LABELS = (
     " `labels` has the ids, with -100 wherever the model is not to learn. Of a conversation it learns the assistant's "
@@ -74,16 +79,15 @@ def _sizes(shards: Sequence[Shard]) -> str:
     return markdown_table(("Config", "Vocabulary", "Split", "Rows", "Tokens"), rows)
 
 
-def _usage(plan: Plan, shards: Sequence[Shard], folder: Folder) -> str:
+def _usage(shards: Sequence[Shard], folder: Folder) -> str:
     first = shards[0]
     splits = by_tokenizer_and_split(shards)[first.tokenizer.name]
     template = _templates().get_template(f"{first.output.format}.md.jinja")
     return template.render(
         output=first.output,
-        has_report=(plan.is_cleaned or first.has_splits) and not folder.name,
         tokenizer=first.tokenizer,
         options=markdown(json.dumps(first.tokenizer.template_options, ensure_ascii=False)),
-        tokenizer_folder=posixpath.join(*[".."] * len(PurePosixPath(folder.name).parts), first.tokenizer.folder),
+        tokenizer_folder=posixpath.relpath(f"/{first.tokenizer.folder}", f"/{folder.name}"),
         tokenizer_name=json.dumps(first.tokenizer_name, ensure_ascii=False),
         here=f"/{first.config_folder}" if first.has_configs else "",
         splits={split: members[0].split_folder.as_posix() for split, members in splits.items()},
@@ -91,22 +95,75 @@ def _usage(plan: Plan, shards: Sequence[Shard], folder: Folder) -> str:
     )
 
 
+def _front_matter(plan: Plan, configs: Sequence[Config], *, has_default: bool) -> list[str]:
+    repos = [origin.place for name in plan.sources if (origin := plan.origins[name]).commit]
+    front: dict[str, object] = {"source_datasets": list(dict.fromkeys(repos))} if repos else {}
+    if configs:
+        first, *others = (config.files for config in configs)
+        default = {"default": True} if has_default else {}
+        front |= {"dataset_info": [config.info for config in configs], "configs": [{**first, **default}, *others]}
+    return [f"---\n{yaml.safe_dump(front, sort_keys=False)}---"] if front else []
+
+
+def _provenance(plan: Plan, sources: Mapping[str, Share], alone: str | None = None) -> list[str]:
+    told = []
+    for one in plan.tokenizers:
+        if origin := f"the release {one.release}" if one.release else one.hub_model:
+            told.append(f"The tokenizer `{one.name}` is from {markdown(origin)}.")
+    told += ["## Sources", *([f"This folder holds {markdown(alone)} alone."] if alone else [])]
+    origins = origins_table({name: plan.origins[name] for name in plan.sources})
+    told += [markdown_table(*table) for table in (shares_table(sources), origins, unused_table(sources)) if table[1]]
+    return [
+        *told,
+        "Each source stays under its own licence. Those above are as the sources' cards and rows state them.",
+    ]
+
+
+def _sharing(plan: Plan, folder: Folder) -> str:
+    has_arrow = any(output.format == "arrow" for output in plan.outputs.values())
+    template = _templates().get_template("sharing.md.jinja")
+    return template.render(top=posixpath.relpath("/", f"/{folder.name}"), has_arrow=has_arrow)
+
+
 def write_card(
     plan: Plan, shards: Sequence[Shard], folder: Folder, sources: Mapping[str, Share], packed: Sequence[PackingCounts]
 ) -> None:
     """`packed` are the counts of its splits under the first tokenizer, if they are packed by best fit."""
-    first, front_matter = shards[0], FORMATS[shards[0].output.format].front_matter
-    sections = [f"---\n{front_matter(shards, folder)}---"] if front_matter else []
-    sections += [f"# {markdown(plan.title)}", _rows_are(first) + (_LABELS if first.tokenizer.chat_templates else "")]
-    sections.append(_sizes(shards))
-    for tokenizer in plan.tokenizers:
-        if tokenizer.release:
-            sections.append(f"The tokenizer `{tokenizer.name}` is from the release {markdown(tokenizer.release)}.")
-    sections.append("## Sources")
-    if first.source:
-        sections.append(f"This folder holds {markdown(first.source)} alone.")
-    tables = shares_table(sources), unused_table(sources)
-    sections += [markdown_table(header, rows) for header, rows in tables if rows]
+    first = shards[0]
+    configs = list(configs_of(shards, folder)) if first.output.format == "parquet" else []
     others = f" They are for the config `{first.tokenizer.name}`." if first.has_configs else ""
-    sections += [*_left_out(packed), "## Training", f"Paths below are relative to this folder.{others}"]
-    folder.write_text("README.md", "\n\n".join([*sections, _usage(plan, shards, folder)]))
+    sections = [
+        *_front_matter(plan, configs, has_default=True),
+        f"# {markdown(plan.title)}",
+        _rows_are(first) + (_LABELS if first.tokenizer.chat_templates else ""),
+        _sizes(shards),
+        *_provenance(plan, sources, first.source),
+        *_left_out(packed),
+        "## Training",
+        f"Paths below are relative to this folder.{others}",
+        _usage(shards, folder).rstrip(),
+        _sharing(plan, folder),
+    ]
+    folder.write_text("README.md", "\n\n".join(sections))
+
+
+def write_top_card(
+    plan: Plan, outputs: Mapping[str, Sequence[Shard]], top: Folder, sources: Mapping[str, Share]
+) -> None:
+    """It leads `load_dataset` to the Parquet outputs. The first that has all sources is the default."""
+    tables = {name: shards for name, shards in outputs.items() if shards[0].output.format == "parquet"}
+    default = next((name for name, shards in tables.items() if not shards[0].source), None)
+    configs = list[Config]()
+    for name, slug in slugs(sorted(tables, key=lambda name: name != default)).items():
+        prefix = "" if name == default else f"{slug}-"
+        configs += configs_of(tables[name], replace(top, name=name), f"{glob.escape(name)}/", prefix)
+    links = (f"- [{markdown(name)}]({quote(name)}/README.md)" for name in itertools.islice(outputs, MOST_LISTED))
+    sections = [
+        *_front_matter(plan, configs, has_default=bool(default)),
+        f"# {markdown(plan.title)}",
+        "A tokenized corpus. Each of its outputs has a card that tells how to train on it:",
+        "\n".join(links),
+        *_provenance(plan, sources),
+        _sharing(plan, top),
+    ]
+    top.write_text("README.md", "\n\n".join(sections))

@@ -6,28 +6,35 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from scholartok_assets.corpus.clean.dropped import REPORT, dropped_report
+import numpy as np
+import orjson
+from numpy.typing import NDArray
+
 from scholartok_assets.corpus.formats import FORMATS
 from scholartok_assets.corpus.formats.folder import Folder, Written
 from scholartok_assets.corpus.formats.shard import Batch, Shard
 from scholartok_assets.corpus.mix.requirements import refuse
 from scholartok_assets.corpus.mix.shares import Share
 from scholartok_assets.corpus.mix.stage import Mixed
+from scholartok_assets.corpus.mix_file import MIX, mix_json
 from scholartok_assets.corpus.order.streams import Stream
 from scholartok_assets.corpus.plan import Plan
 from scholartok_assets.corpus.scratch import Claim, scratch_of
 from scholartok_assets.corpus.tasks import Runner, Task
 from scholartok_assets.corpus.tokenizers import copied_tokenizer
-from scholartok_assets.corpus.write.card import write_card
+from scholartok_assets.corpus.write.card import write_card, write_top_card
 from scholartok_assets.corpus.write.cutting import Dataset, datasets
 from scholartok_assets.corpus.write.packing import Group, PackingCounts, measure_rows, measuring_tasks, packing_counts
 from scholartok_assets.corpus.write.rows import ShardRows
 from scholartok_assets.storage.bucket_path import Status
 from scholartok_assets.storage.commits import DamagedError
-from scholartok_assets.storage.data_files import ByteRange, DataWriter
+from scholartok_assets.storage.data_files import ByteRange, DataWriter, read_one
 from scholartok_assets.storage.paths import Place, files_under, sha256_of
-from scholartok_assets.util.records import Record
+from scholartok_assets.util.records import FORMAT_VERSION, Record
 from scholartok_assets.util.text import some_of
+
+TOKEN_COUNTS = "token_counts.json"
+COUNTED_AT_ONCE = 1 << 20  # tokens
 
 
 @dataclass(frozen=True)
@@ -46,6 +53,8 @@ class Cut:
 class Finished:
     shards: dict[str, list[Shard]] = field(default_factory=dict)  # by output folder
     files: dict[str, Written] = field(default_factory=dict)  # by path in the corpus
+    # By tokenizer, how often each id occurs in the first output's training split.
+    token_counts: dict[str, NDArray[np.int64]] = field(default_factory=dict)
 
 
 def _no_row(dataset: Dataset, subject: str, longest: int) -> str:
@@ -93,6 +102,7 @@ class _Write(NamedTuple):
     claim: Claim
     folder: str
     rows: ShardRows
+    counts_tokens: bool
 
 
 class _WrittenShard(Record):
@@ -100,19 +110,26 @@ class _WrittenShard(Record):
     pieces: list[ByteRange]
     tokens: int
     sequences: int
+    token_counts: ByteRange | None
 
 
 def _write_shard(task: _Write, data: DataWriter) -> _WrittenShard:
     folder, tokens, sequences = Folder(task.claim, task.folder, scratch_file=data), 0, 0
+    counts = np.zeros(task.rows.shard.tokenizer.size, np.int64)
 
     def counted(batch: Batch) -> Batch:
         nonlocal tokens, sequences
         tokens += len(batch.tokens.ids)
         sequences += len(batch.numbers["seq_lengths"].ids) if "seq_lengths" in batch.numbers else 0
+        for start in range(0, len(batch.tokens.ids) * task.counts_tokens, COUNTED_AT_ONCE):
+            counts[:] += np.bincount(batch.tokens.ids[start : start + COUNTED_AT_ONCE], minlength=len(counts))
         return batch
 
     FORMATS[task.rows.shard.output.format].write(task.rows.shard, map(counted, task.rows.batches()), folder)
-    return _WrittenShard(files=folder.files, pieces=folder.pieces, tokens=tokens, sequences=sequences)
+    stored = data.add(counts) if task.counts_tokens else None
+    return _WrittenShard(
+        files=folder.files, pieces=folder.pieces, tokens=tokens, sequences=sequences, token_counts=stored
+    )
 
 
 def _is_sound(out: Place, listed: Mapping[str, Status], shard: _WrittenShard) -> bool:
@@ -136,10 +153,11 @@ def write_shards(cut: Cut, claim: Claim, runner: Runner) -> Finished:
     ordered, tasks = _in_stream_order(cut), []
     for dataset, rows in ordered:
         key = dataset.stream.key, dataset.name, rows.shard.split, rows.shard.number
-        tasks.append(Task(key, _Write(claim, dataset.folder, rows), rows.windows.needs, rows.shard.tokens))
+        is_counted = dataset.stream.split == "train" and dataset.output is next(iter(dataset.plan.outputs.values()))
+        tasks.append(Task(key, _Write(claim, dataset.folder, rows, is_counted), rows.windows.needs, rows.shard.tokens))
     is_sound = functools.partial(_is_sound, claim.out, files_under(claim.out))
     results = runner.run("Writing", _write_shard, tasks, frees=True, is_sound=is_sound)
-    runner.require([result.path for result in results if result.record.pieces])
+    runner.require([result.path for result in results if result.record.pieces or result.record.token_counts])
     result_of = {id(rows): result for (_, rows), result in zip(ordered, results, strict=True)}
     finished = Finished()
     for dataset, shards in cut.datasets:
@@ -149,11 +167,16 @@ def write_shards(cut: Cut, claim: Claim, runner: Runner) -> Finished:
             shard = replace(rows.shard, tokens=written.tokens, sequences=written.sequences, pieces=pieces)
             finished.shards.setdefault(dataset.folder, []).append(shard)
             finished.files.update(written.files)
+            if written.token_counts:
+                counts = np.frombuffer(read_one((path, written.token_counts)), np.int64)
+                finished.token_counts[shard.tokenizer.name] = (
+                    finished.token_counts.get(shard.tokenizer.name, 0) + counts
+                )
     return finished
 
 
 def describe_shards(mixed: Mixed, cut: Cut, finished: Finished, sources: Mapping[str, Share], claim: Claim) -> None:
-    """Adds the tokenizers, each output's index and card, and the report of what was dropped."""
+    """Adds the tokenizers, the counts of their tokens, the mix, and each output's index and card."""
     plan, top = mixed.cleaned.index.plan, Folder(claim, "", finished.files)
     for tokenizer in plan.tokenizers:
         top.write_bytes(
@@ -170,7 +193,8 @@ def describe_shards(mixed: Mixed, cut: Cut, finished: Finished, sources: Mapping
         if finish := FORMATS[shards[0].output.format].finish:
             finish(shards, folder, plan)
         write_card(plan, shards, folder, sources, packed.get(name, []))
-    examples = mixed.cleaned.found.examples
-    if plan.is_cleaned or examples:
-        drops = {name: share.dropped for name, share in sources.items()}
-        top.write_text(REPORT, dropped_report(plan.title, drops, examples))
+    if "" not in finished.shards:
+        write_top_card(plan, finished.shards, top, sources)
+    Folder(claim, "").write_unlisted(MIX, mix_json(plan.mix, [one.folder for one in plan.tokenizers], claim.out))
+    counts = {"format_version": FORMAT_VERSION, "counts": finished.token_counts}
+    top.write_bytes(TOKEN_COUNTS, orjson.dumps(counts, option=orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_APPEND_NEWLINE))

@@ -3,14 +3,13 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
-from fractions import Fraction
-from pathlib import Path
 from typing import Any
 
-from scholartok_assets.corpus.folders import folder_for, link_release
-from scholartok_assets.corpus.inspect.advice import of_conversations, of_copies, of_tokenizers
+from scholartok_assets.corpus.folders import folder_for, keep_copies, link_release
+from scholartok_assets.corpus.inspect.advice import of_conversations, of_copies, of_lost_text, of_tokenizers
 from scholartok_assets.corpus.manifest import CorpusManifest, read_corpus
 from scholartok_assets.corpus.mix.shares import shortfalls
+from scholartok_assets.corpus.mix_file import standing_alone
 from scholartok_assets.corpus.ownership import require_usable
 from scholartok_assets.corpus.plan import Plan, plan_corpus
 from scholartok_assets.corpus.run import make_corpus, workers_for
@@ -20,14 +19,12 @@ from scholartok_assets.encoding.tokenizer_files import TokenizerFile
 from scholartok_assets.pipeline.graph import Artifacts, Check, Node, Run, effect
 from scholartok_assets.pipeline.steps.current import current_node
 from scholartok_assets.pipeline.steps.sources import observe, source_nodes
-from scholartok_assets.recipe.addresses import is_url, output_place
+from scholartok_assets.recipe.addresses import output_place
 from scholartok_assets.recipe.known import read_options
 from scholartok_assets.recipe.schema import CURRENT, Corpus, Recipe, mix_sources, mix_weights
 from scholartok_assets.recipe.tokenizer_names import short_name
 from scholartok_assets.release.ledger import StoredRelease
 from scholartok_assets.release.links import follow
-from scholartok_assets.storage.disk import write_json
-from scholartok_assets.storage.paths import Place
 from scholartok_assets.storage.store import Content
 from scholartok_assets.util.errors import InputError
 from scholartok_assets.util.records import digest
@@ -50,6 +47,13 @@ CHECKS = (
         blocking=False,
         explain=lambda made: " ".join(shortfalls(made.sources)),
     ),
+    Check(
+        "text_kept",
+        "Warns if a tokenizer gives unknown tokens, or cannot give some of the text back.",
+        lambda made: not of_lost_text(made),
+        blocking=False,
+        explain=lambda made: " ".join(of_lost_text(made)),
+    ),
 )
 CONVERSATIONS_KEPT = Check(
     "conversations_kept",
@@ -66,7 +70,7 @@ class CorpusSettings:
     seed: int | None  # None where nothing depends on it
     sources: list[str]
     weights: dict[str, str]  # exact shares, if any are stated
-    quotes_dropped: bool
+    passages: bool
 
 
 def release_used(inputs: Artifacts) -> StoredRelease:
@@ -97,23 +101,8 @@ def _plan(run: Run, settings: CorpusSettings, inputs: Artifacts) -> tuple[Plan, 
     mix, files = settings.corpus, _tokenizers(run.recipe, settings.corpus.tokenizers, inputs)
     pins, chat = inputs.of(observe), ChatSettings.of(mix, run.recipe.locate)
     readings = [pins[source].reading for source in settings.sources]
-    plan = plan_corpus(
-        mix,
-        title=run.recipe.id,
-        seed=settings.seed or 0,
-        sources={source: pins[source] for source in settings.sources},
-        benchmarks={source.name: pins[source.name] for source in mix.benchmarks},
-        weights={name: Fraction(weight) for name, weight in settings.weights.items()},
-        tokenizers=[describe_tokenizer(name, file, readings, chat) for name, file in files.items()],
-        locate=run.recipe.locate,
-        quotes_dropped=settings.quotes_dropped,
-    )
-    return plan, files
-
-
-def where(mix: Corpus, folder: Path) -> Place:
-    """A corpus, given its artifact's folder. If it is in a bucket, that folder has only a copy of its manifest."""
-    return output_place(mix.out, Path) if mix.out and is_url(mix.out) and not mix.out.startswith("file:") else folder
+    tokenizers = [describe_tokenizer(name, file, readings, chat) for name, file in files.items()]
+    return plan_corpus(standing_alone(run.recipe, mix), run.recipe.id, pins, tokenizers, run.store), files
 
 
 @effect(version=1, load=read_corpus)
@@ -128,13 +117,12 @@ def corpus(run: Run, settings: CorpusSettings, inputs: Artifacts) -> Content:
     relatives = sorted(path for path in corpora.glob("corpus-*") if not path.is_symlink())
     workers = workers_for(plan, None, on_cluster=run.on_cluster)
     manifest, reused = make_corpus(out, plan, tokenizers, workers, relatives=relatives, wait=True, done=run.stages_done)
-    if not isinstance(out, Path):
-        out = run.home.state(run.recipe.id) / "in buckets" / f"corpus-{digest(manifest.files)[:12]}"
-        out.mkdir(parents=True, exist_ok=True)
-        write_json(out / "manifest.json", manifest)
-    elif not elsewhere:
-        link_release(release_used(inputs).version, out)
-    return Content(out, digest(manifest.files), reused=reused)
+    if elsewhere:
+        folder = folder_for(plan, run.home.corpora_elsewhere(run.recipe.id))
+        keep_copies(out, folder)
+    else:
+        link_release(release_used(inputs).version, folder := folder_for(plan, corpora))
+    return Content(folder, digest(manifest.files), reused=reused)
 
 
 def corpus_graph(recipe: Recipe, graph: Sequence[Node[Any]]) -> list[Node[Any]]:

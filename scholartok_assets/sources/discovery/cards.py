@@ -90,6 +90,18 @@ def _configs(where: str, card: str) -> list[_Config]:
         ) from None
 
 
+def card_licenses(card: str) -> list[str]:
+    """As its front matter states them. `other` stands for the one that `license_name` names."""
+    front = _FRONT_MATTER.match(card)
+    try:
+        stated = dict(parse_yaml(front[1])) if front else {}
+    except (ValueError, TypeError):
+        return []
+    names = stated.get("license") or []
+    listed = names if isinstance(names, list) else [names]
+    return [str(stated.get("license_name") or name) if name == "other" else str(name) for name in listed]
+
+
 def _ask(where: str, key: str, options: Collection[str], wanted: str | None) -> InputError:
     lacks = f"no file of the {key} {wanted}" if wanted else f"several {key}s, and none that is read by default"
     advice = f"Choose with `{key}`, among {some_of(options, 20)}" if options else f"Leave out `{key}`, or use `files`"

@@ -1,6 +1,7 @@
 """The files of a Hub source, at one commit."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar, cast
 from urllib.parse import quote
@@ -21,8 +22,34 @@ from scholartok_assets.storage.store import Hints
 T = TypeVar("T")
 
 
-def hub_files(source: Source, repo: str, store: Hints | None) -> tuple[str, list[File]]:
+@dataclass(frozen=True)
+class _Commit:
     """A commit never changes, so the store spares a later run every request."""
+
+    repo: str
+    commit: str
+    store: Hints | None
+
+    def _once(self, find: Callable[[], T], *topic: object) -> T:
+        topic = topic[0], self.repo, self.commit, *topic[1:]
+        if (found := self.store.recall(*topic) if self.store else None) is None:
+            found = find()
+            if self.store:
+                self.store.remember(found, *topic)
+        return cast(T, found)
+
+    def tree(self, folder: str, recursive: bool) -> Entries:
+        return self._once(partial(list_folder, self.repo, self.commit, folder, recursive), "tree", folder, recursive)
+
+    def file(self, name: str, entries: Entries) -> File:
+        url = f"{constants.ENDPOINT}/datasets/{self.repo}/resolve/{self.commit}/{quote(name)}"
+        return File(name, *entries[name], url, f"{self.repo}/{name}")
+
+    def card(self, entries: Entries) -> str:
+        return self._once(lambda: as_text(self.file(CARD, entries).read()), "card") if CARD in entries else ""
+
+
+def hub_files(source: Source, repo: str, store: Hints | None) -> tuple[str, list[File]]:
     require_plain_endpoint()
     commit = wanted = source.revision or source.track
     if not is_commit(wanted):
@@ -30,26 +57,13 @@ def hub_files(source: Source, repo: str, store: Hints | None) -> tuple[str, list
         commit = known or commit_of(repo, wanted)
         if store:
             store.remember(commit, "branch", repo, wanted)
+    at = _Commit(repo, commit, store)
+    entries = list_needed(source, at.tree)
+    listing = as_listing(f"{repo}@{commit[:8]}", entries, partial(at.card, entries))
+    return commit, [at.file(name, entries) for name in choose(listing, source)]
 
-    def once(find: Callable[..., T], *arguments: object) -> T:
-        topic = find.__name__, repo, commit, *arguments
-        if (found := store.recall(*topic) if store else None) is None:
-            found = find(*arguments)
-            if store:
-                store.remember(found, *topic)
-        return cast(T, found)
 
-    def tree(folder: str, recursive: bool) -> Entries:
-        return list_folder(repo, commit, folder, recursive)
-
-    entries = list_needed(source, partial(once, tree))
-
-    def file(name: str) -> File:
-        url = f"{constants.ENDPOINT}/datasets/{repo}/resolve/{commit}/{quote(name)}"
-        return File(name, *entries[name], url, f"{repo}/{name}")
-
-    def card() -> str:
-        return as_text(file(CARD).read())
-
-    listing = as_listing(f"{repo}@{commit[:8]}", entries, partial(once, card))
-    return commit, [file(name) for name in choose(listing, source)]
+def hub_card(source: Source, repo: str, commit: str, store: Hints | None) -> str:
+    """Empty if the dataset has none."""
+    at = _Commit(repo, commit, store)
+    return at.card(at.tree("", not source.files))

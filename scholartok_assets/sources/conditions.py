@@ -1,0 +1,145 @@
+"""Which rows a source's `where` keeps.
+
+Rows have no schema, and a CSV file has only text. So rows whose values are of the same kinds are judged together, with
+the first types under which the condition makes sense. A row's verdict thus never depends on its neighbours.
+"""
+
+import functools
+import itertools
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from scholartok_assets.recipe.conditions import ONLY_THE_ROW, condition_fields, is_by_row, parse_condition
+from scholartok_assets.sources.formats.rows import Row
+from scholartok_assets.sources.lookup import ABSENT, lookup, spelled
+from scholartok_assets.util.errors import InputError
+
+if TYPE_CHECKING:
+    import polars as pl
+
+ROWS_AT_ONCE, CHARACTERS_AT_ONCE = 1024, 1 << 20
+MOST_TRIALS = 4096
+_NUMBER = re.compile(r" *[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)? *", re.IGNORECASE)
+_FLAGS = {"true": True, "false": False}
+# For each kind of value, the types to try.
+_TYPES = {
+    "nothing": ("float", "text", "flag", "texts", "floats"),
+    "flag": ("flag", "text"),
+    "integer": ("integer", "text"),
+    "number": ("float", "text"),
+    "text": ("text", "float", "flag"),
+    "empty text": ("float", "text", "flag"),
+    "empty list": ("texts", "floats"),
+    "list of numbers": ("floats", "texts"),
+    "list": ("texts",),
+}
+
+
+class ConditionError(InputError):
+    """The caller adds the file's name."""
+
+
+def _is_nothing(value: object) -> bool:
+    return value is None or value is ABSENT or value != value
+
+
+def _kind(value: object, where: str) -> str:
+    if _is_nothing(value):
+        return "nothing"
+    if isinstance(value, bool):
+        return "flag"
+    if isinstance(value, int | float):
+        return "integer" if isinstance(value, int) and abs(value) < 1 << 63 else "number"
+    if isinstance(value, list):
+        are_numbers = all(type(item) in (int, float) for item in value)
+        return "empty list" if not value else "list of numbers" if are_numbers else "list"
+    text = spelled(value)
+    if len(text) > 64 or f"'{text}'" in where:
+        return "text"
+    return (
+        "number" if _NUMBER.fullmatch(text) else "flag" if text.lower() in _FLAGS else "text" if text else "empty text"
+    )
+
+
+def _as(type_name: str, value: Any) -> Any:
+    """None if it is no such thing."""
+    if _is_nothing(value):
+        return None
+    if type_name == "integer":
+        return value
+    if type_name in ("texts", "floats"):
+        return [_as(type_name.removesuffix("s"), item) for item in value]
+    if type_name == "float" and type(value) is float:
+        return value
+    text = spelled(value)
+    if type_name == "text":
+        return text if text.isascii() else text.encode(errors="replace").decode()
+    return _FLAGS.get(text.lower()) if type_name == "flag" else float(text) if _NUMBER.fullmatch(text) else None
+
+
+def _evaluate(where: str, types: Sequence[str], columns: Iterable[Sequence[Any]]) -> "pl.Series":
+    import polars as pl
+
+    dtypes: dict[str, Any] = {"flag": pl.Boolean, "integer": pl.Int64, "float": pl.Float64, "text": pl.String}
+    dtypes |= {"texts": pl.List(pl.String), "floats": pl.List(pl.Float64)}
+    named = zip(condition_fields(where), types, columns, strict=True)
+    table = pl.DataFrame([pl.Series(name, [_as(own, v) for v in values], dtypes[own]) for name, own, values in named])
+    verdicts = table.select(parse_condition(where)).to_series()
+    if not is_by_row(parse_condition(where), table.schema):
+        raise pl.exceptions.InvalidOperationError(ONLY_THE_ROW)
+    return verdicts
+
+
+@functools.lru_cache(4096)
+def _types(where: str, kinds: tuple[str, ...]) -> tuple[str, ...]:
+    import polars as pl
+
+    causes = []
+    for types in itertools.islice(itertools.product(*(_TYPES[kind] for kind in kinds)), MOST_TRIALS):
+        try:
+            if _evaluate(where, types, [[None]] * len(types)).dtype == pl.Boolean:
+                return types
+            causes.append("it gives a value, and not true or false")
+        except pl.exceptions.PolarsError as error:
+            causes.append(str(error).partition("\n")[0])
+    held = ", ".join(f"`{name}` holds {kind}" for name, kind in zip(condition_fields(where), kinds, strict=True))
+    raise ConditionError(f"`where` does not suit a row in which {held} ({causes[0]}). Correct the condition.")
+
+
+def _verdicts(batch: Sequence[Row], where: str) -> list[bool]:
+    import polars as pl
+
+    paths, verdicts = condition_fields(where), [False] * len(batch)
+    alike: dict[tuple[str, ...], dict[int, list[Any]]] = {}
+    for number, row in enumerate(batch):
+        if isinstance(row, dict):
+            values = [lookup(row, path) for path in paths]
+            alike.setdefault(tuple(_kind(value, where) for value in values), {})[number] = values
+    for kinds, some in alike.items():
+        try:
+            found = _evaluate(where, _types(where, kinds), zip(*some.values(), strict=True))
+        except pl.exceptions.PolarsError as error:
+            cause = str(error).partition("\n")[0]
+            raise ConditionError(f"`where` fails on a row ({cause:.300}). Correct the condition.") from None
+        for number, verdict in zip(some, found.to_list(), strict=True):
+            verdicts[number] = bool(verdict)
+    return verdicts
+
+
+def _batches(rows: Iterable[Row]) -> Iterator[list[Row]]:
+    batch, characters = list[Row](), 0
+    for row in rows:
+        batch.append(row)
+        characters += sum(len(value) for value in row.values() if type(value) is str) if isinstance(row, dict) else 0
+        if len(batch) == ROWS_AT_ONCE or characters >= CHARACTERS_AT_ONCE:
+            yield batch
+            batch, characters = [], 0
+    yield batch
+
+
+def with_verdicts(rows: Iterable[Row], where: str | None) -> Iterator[tuple[Row, bool]]:
+    """As in SQL, a row is kept only if the condition is true, and not if it is unknown."""
+    if not where:
+        return zip(rows, itertools.repeat(True))
+    return (pair for batch in _batches(rows) for pair in zip(batch, _verdicts(batch, where), strict=True))
