@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from scholartok_assets.corpus.mix_file import MIX
 from scholartok_assets.recipe.addresses import hub_dataset, is_url, on_hub, require_plain
 from scholartok_assets.recipe.load import validate
 from scholartok_assets.recipe.patterns import is_glob
@@ -124,9 +125,11 @@ def is_one_file(source: Source, pinned: Pin) -> bool:
     return pinned.files[0].location == source.path if is_url(source.path) else Path(source.path).is_file()
 
 
-def outside(corpus: Place, pins: Mapping[str, Pin]) -> dict[str, Pin]:
-    """A pattern like **/*.parquet also finds the corpus's own files."""
+def outside(corpus: Place, pins: Mapping[str, Pin], mix_file: Path | None = None) -> dict[str, Pin]:
+    """A pattern like **/*.parquet also finds the corpus's own files, and those of the corpus whose mix it is."""
+    has_one = mix_file and mix_file.name == MIX and mix_file.with_name("manifest.json").exists()
+    corpora = [corpus, mix_file.parent] if mix_file and has_one else [corpus]
     return {
-        name: replace(own, files=tuple(file for file in own.files if not is_within(file.location, corpus)))
+        name: replace(own, files=tuple(f for f in own.files if not any(is_within(f.location, c) for c in corpora)))
         for name, own in pins.items()
     }

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from scholartok_assets.corpus.mix_file import MIX, with_paths
+from scholartok_assets.corpus.mix_file import MIX, absolute, with_paths
 from scholartok_assets.encoding.pretrained import find_pretrained
 from scholartok_assets.encoding.tokenizer_files import TokenizerFile
 from scholartok_assets.recipe.addresses import is_url
@@ -20,7 +20,7 @@ def read_mix(path: Path) -> MixFile:
     mix = load_mix(path := path.expanduser())
 
     def place(written: str) -> str:
-        return written if is_url(written) else str((path.parent / Path(written).expanduser()).resolve())
+        return written if is_url(written) else str(absolute(path.parent / Path(written).expanduser()))
 
     template = mix.chat_template if mix.chat_template in (None, CHATML) else place(mix.chat_template or "")
     tokenizers = tuple(place(one) if Path(place(one)).exists() else one for one in mix.tokenizers)

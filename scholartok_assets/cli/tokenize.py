@@ -82,6 +82,7 @@ class _Options(NamedTuple):
     workers: int | None
     cluster: bool
     home: Path | None
+    mix_file: Path | None
 
 
 def _make(mix: "MixFile", title: str, options: _Options) -> None:
@@ -113,7 +114,7 @@ def _make(mix: "MixFile", title: str, options: _Options) -> None:
         require_fit(mix.outputs, tokenizer, readings)
     _warn_unless_frozen(files, tokenizers)
     hints = Hints(scratch_of(out) / "store")
-    pins = outside(out, pin_all(sources, hints))
+    pins = outside(out, pin_all(sources, hints), options.mix_file)
     if not any(pin.files for pin in pins.values()):
         raise InputError(f"Every input file is inside {out}. Choose an --out elsewhere.")
     for benchmark in mix.benchmarks:
@@ -242,7 +243,7 @@ def tokenize(
                 "--workers is for this machine's cores. Leave it out, and give each worker a --concurrency."
             )
         require_cluster()
-    options = _Options(out, eos_token, workers, cluster, home)
+    options = _Options(out, eos_token, workers, cluster, home, mix_file)
     if mix_file:
         _refuse_beside_a_mix(context)
         stated = read_mix(mix_file)

@@ -122,7 +122,9 @@ def verify(
     elif sum(map(bool, (recipe, inputs, mix_file))) > 1:
         raise InputError("Give --inputs, --recipe or --mix, whichever the corpus was made from, and only one.")
     elif mix_file:
-        _verify_corpus(shown, outside(place, pin_all(read_mix(mix_file).sources, None)), sample, seed, parents=True)
+        _verify_corpus(
+            shown, outside(place, pin_all(read_mix(mix_file).sources, None), mix_file), sample, seed, parents=True
+        )
     elif recipe:
         loaded = load_recipe(recipe)
         own = mix_sources(loaded, loaded.corpus) if loaded.corpus else loaded.sources

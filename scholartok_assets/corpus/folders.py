@@ -1,5 +1,6 @@
 """Where a recipe's corpora lie in the home. One release can have many, so each is named after its own plan."""
 
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import quote
@@ -29,6 +30,9 @@ def link_release(version: str, corpus: Path) -> None:
 def keep_copies(out: Place, folder: Path) -> None:
     """So that the home can list a corpus that lies elsewhere, and show its report."""
     folder.mkdir(parents=True, exist_ok=True)
+    for earlier in folder.parent.glob(f"*/{_PLACE}"):
+        if earlier.parent != folder and earlier.read_text() == str(out):
+            shutil.rmtree(earlier.parent)
     write_bytes(folder / _PLACE, str(out).encode())
     for name in (MIX, REPORT, "manifest.json"):
         if (out / name).is_file():

@@ -50,9 +50,14 @@ def standing_alone(recipe: Recipe, mix: Corpus) -> MixFile:
     return with_paths(alone, lambda written: str(recipe.locate(written)))
 
 
+def absolute(path: Path) -> Path:
+    """A link keeps its own name, which tells its format and names its documents. The Hub's cache is made of links."""
+    return path.parent.resolve() / path.name if path.is_file() else path.resolve()
+
+
 def _seen_from(out: Place, written: str) -> str:
     """A path that leads there from the corpus, and does not tell whose home directory it is in."""
-    path, home = Path(written).resolve(), Path.home().resolve()
+    path, home = absolute(Path(written)), Path.home().resolve()
     if path.is_relative_to(home) and not (isinstance(out, Path) and out.resolve().is_relative_to(home)):
         return f"~/{path.relative_to(home)}"
     return os.path.relpath(path, out.resolve()) if isinstance(out, Path) else str(path)

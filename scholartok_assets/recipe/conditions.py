@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     import polars as pl
 
+ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d[\d:.+Z-]*)?")
 _DOTTED_NAME = re.compile(r"""'[^']*'|"[^"]*"|(?<![\w.])([^\W\d]\w*(?:\.\w+)+)""")
 # polars opens the files of a subquery while it parses. A semicolon before these words changes nothing inside quotes,
 # and anywhere else it ends the parsing.
@@ -34,6 +35,7 @@ def parse_condition(written: str) -> "pl.Expr":
     import polars as pl
 
     text = _DOTTED_NAME.sub(lambda found: f'"{found[1]}"' if found[1] else found[0], written)
+    text = re.sub(f"'{ISO_DATE.pattern}'", lambda found: found[0].replace(" ", "T"), text)  # as the rows' are spelled
     guarded = _BEYOND_THE_ROW.sub(";", text)
     try:
         pl.sql_expr(guarded)
@@ -41,14 +43,16 @@ def parse_condition(written: str) -> "pl.Expr":
         condition = pl.sql_expr(text)
     except pl.exceptions.PolarsError as error:
         if ";" in str(error) and ";" not in text and guarded != text:
-            raise ValueError(f'{ONLY_THE_ROW}. Write a field with a name like "from" in double quotes') from None
+            advice = "Write DATE_PART('year', day) in place of EXTRACT, and a field called \"from\" in double quotes"
+            raise ValueError(f"{ONLY_THE_ROW}. {advice}") from None
         cause = str(error).partition("\n")[0]
         raise ValueError(f"{written!r} is not a SQL condition ({cause}); write one like score >= 4") from None
-    if not (condition.meta.root_names() or "(" in text):
-        raise ValueError(f"{written!r} names no field; write a field's name without single quotes, as in lang = 'en'")
+    no_field = f"{written!r} names no field; write a field's name without single quotes, as in lang = 'en'"
     guesses = [dict.fromkeys(condition.meta.root_names(), kind) for kind in (pl.String(), pl.List(pl.Null))]
     if {is_by_row(condition, types) for types in (None, *guesses)} - {None} == {False}:  # the rows' types settle it
-        raise ValueError(ONLY_THE_ROW)
+        raise ValueError(ONLY_THE_ROW if "(" in text else no_field)
+    if not condition.meta.root_names():
+        raise ValueError(no_field)
     return condition
 
 

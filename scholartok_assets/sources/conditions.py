@@ -8,9 +8,13 @@ import functools
 import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
-from scholartok_assets.recipe.conditions import ONLY_THE_ROW, condition_fields, is_by_row, parse_condition
+import numpy as np
+
+from scholartok_assets.recipe.conditions import ISO_DATE, ONLY_THE_ROW, condition_fields, is_by_row, parse_condition
 from scholartok_assets.sources.formats.rows import Row
 from scholartok_assets.sources.lookup import ABSENT, lookup, spelled
 from scholartok_assets.util.errors import InputError
@@ -21,6 +25,8 @@ if TYPE_CHECKING:
 ROWS_AT_ONCE, CHARACTERS_AT_ONCE = 1024, 1 << 20
 MOST_TRIALS = 4096
 _NUMBER = re.compile(r" *[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)? *", re.IGNORECASE)
+_INTEGER = re.compile(r" *[-+]?\d{1,19} *")
+_PADDED = re.compile(r"0\d")  # like a postcode
 _FLAGS = {"true": True, "false": False}
 # For each kind of value, the types to try.
 _TYPES = {
@@ -28,6 +34,7 @@ _TYPES = {
     "flag": ("flag", "text"),
     "integer": ("integer", "text"),
     "number": ("float", "text"),
+    "date": ("text", "time"),
     "text": ("text", "float", "flag"),
     "empty text": ("float", "text", "flag"),
     "empty list": ("texts", "floats"),
@@ -55,11 +62,27 @@ def _kind(value: object, where: str) -> str:
         are_numbers = all(type(item) in (int, float) for item in value)
         return "empty list" if not value else "list of numbers" if are_numbers else "list"
     text = spelled(value)
+    if len(text) <= 64 and ISO_DATE.fullmatch(text):
+        return "date"
     if len(text) > 64 or f"'{text}'" in where:
         return "text"
-    return (
-        "number" if _NUMBER.fullmatch(text) else "flag" if text.lower() in _FLAGS else "text" if text else "empty text"
-    )
+    if _NUMBER.fullmatch(text) and not _PADDED.match(text):
+        return "integer" if _INTEGER.fullmatch(text) and abs(int(text)) < 1 << 63 else "number"
+    return "flag" if text.lower() in _FLAGS else "text" if text else "empty text"
+
+
+def _time(text: str) -> datetime | None:
+    """In UTC."""
+    with suppress(ValueError, OverflowError):
+        time = datetime.fromisoformat(text)
+        return time.astimezone(UTC).replace(tzinfo=None) if time.tzinfo else time
+    return None
+
+
+def _as_written(value: float) -> float:
+    """Parquet's 32 bits hold 0.7 as 0.699999988, which `score >= 0.7` would remove."""
+    narrow = np.float32(value) if abs(value) < 1 << 24 else np.float32()
+    return float(str(narrow)) if float(narrow) == value else value
 
 
 def _as(type_name: str, value: Any) -> Any:
@@ -67,13 +90,16 @@ def _as(type_name: str, value: Any) -> Any:
     if _is_nothing(value):
         return None
     if type_name == "integer":
-        return value
+        return int(value)
     if type_name in ("texts", "floats"):
         return [_as(type_name.removesuffix("s"), item) for item in value]
     if type_name == "float" and type(value) is float:
-        return value
+        return _as_written(value)
     text = spelled(value)
+    if type_name == "time":
+        return _time(text)
     if type_name == "text":
+        text = text.replace(" ", "T", 1) if ISO_DATE.fullmatch(text) else text
         return text if text.isascii() else text.encode(errors="replace").decode()
     return _FLAGS.get(text.lower()) if type_name == "flag" else float(text) if _NUMBER.fullmatch(text) else None
 
@@ -82,7 +108,7 @@ def _evaluate(where: str, types: Sequence[str], columns: Iterable[Sequence[Any]]
     import polars as pl
 
     dtypes: dict[str, Any] = {"flag": pl.Boolean, "integer": pl.Int64, "float": pl.Float64, "text": pl.String}
-    dtypes |= {"texts": pl.List(pl.String), "floats": pl.List(pl.Float64)}
+    dtypes |= {"time": pl.Datetime("us"), "texts": pl.List(pl.String), "floats": pl.List(pl.Float64)}
     named = zip(condition_fields(where), types, columns, strict=True)
     table = pl.DataFrame([pl.Series(name, [_as(own, v) for v in values], dtypes[own]) for name, own, values in named])
     verdicts = table.select(parse_condition(where)).to_series()
@@ -95,8 +121,11 @@ def _evaluate(where: str, types: Sequence[str], columns: Iterable[Sequence[Any]]
 def _types(where: str, kinds: tuple[str, ...]) -> tuple[str, ...]:
     import polars as pl
 
-    causes = []
-    for types in itertools.islice(itertools.product(*(_TYPES[kind] for kind in kinds)), MOST_TRIALS):
+    def losses(types: Sequence[str]) -> int:
+        return sum(kind == "text" and own != "text" for kind, own in zip(kinds, types, strict=True))
+
+    causes, trials = [], itertools.islice(itertools.product(*(_TYPES[kind] for kind in kinds)), MOST_TRIALS)
+    for types in sorted(trials, key=losses):
         try:
             if _evaluate(where, types, [[None]] * len(types)).dtype == pl.Boolean:
                 return types

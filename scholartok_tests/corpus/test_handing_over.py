@@ -6,6 +6,8 @@ import shlex
 import shutil
 
 import datasets
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from scholartok_assets.pipeline.run import run_nodes
@@ -90,6 +92,16 @@ def test_a_corpus_of_a_commands_options_is_made_again_too(tokenize, cli, tmp_pat
     cli("tokenize", "--mix", out / "mix.json", "--out", tmp_path / "again", "--workers", 1)
     assert checksums(tmp_path / "again") == checksums(out)
     assert read(tmp_path / "again/mix.json") == read(out / "mix.json")
+
+
+def test_a_pattern_and_a_link_among_the_inputs_are_made_again(tokenize, cli, tmp_path):
+    (text := tmp_path / "text").mkdir()
+    pq.write_table(pa.Table.from_pylist(records("a", 20)), text / "a.parquet")
+    (tmp_path / "blob").write_bytes(packed(records("b", 20)))
+    (tmp_path / "b.json.gz").symlink_to(tmp_path / "blob")
+    out = tokenize(tmp_path / "b.json.gz", "--provenance", source=f"{text}/**/*.parquet", out="text/out")
+    cli("tokenize", "--mix", out / "mix.json", "--out", tmp_path / "again", "--workers", 1)
+    assert checksums(tmp_path / "again") == checksums(out)
 
 
 def test_conversations_are_made_again_without_the_templates_file(tokenize, cli, chat_release, tmp_path):

@@ -70,6 +70,17 @@ def test_text_that_a_tokenizer_loses_is_told_by_source(cli, tmp_path):
     assert "whole 0% 0% capitals 0% 20.0% unknown 25.0% 14.3%" in words_of(out)
     assert "cannot give back all of capitals (about 20% of its characters; 0% unknown tokens), unknown (" in printed
     assert "but 6 do not decode to their text" in cli("verify", out, "--inputs", *inputs).out
+    (foreign := tmp_path / "foreign.jsonl").write_bytes(jsonl([{"text": "汉字 " * n} for n in (40, 50, 60)]))
+    printed = cli("tokenize", foreign, "--dedup", "near", "--tokenizer", file, "--out", tmp_path / "near").out
+    assert ("near_copy" in printed, "100% unknown tokens" in printed) == (False, True)
+
+
+def test_no_document_is_quoted_as_kept_that_was_dropped(mixed):
+    texts = [SECRET, f"{SECRET} changed", f"{SECRET} changed"]
+    report = words_of(
+        mixed({"a": [{"text": text} for text in texts]}, dedup="near", validation_percent=0, test_percent=0).out
+    )
+    assert ("Kept a: a.jsonl:1" in report, "Kept a: a.jsonl:2" in report) == (True, False)
 
 
 def shown(cli, out, *options):

@@ -3,7 +3,7 @@
 import pytest
 
 from scholartok_assets.sampling.split import bucket
-from scholartok_tests.corpus.conftest import rows_of
+from scholartok_tests.corpus.conftest import rows_of, words_of
 from scholartok_tests.support.running import read
 from scholartok_tests.support.text import packed, prose
 
@@ -53,6 +53,10 @@ def test_the_held_out_documents_are_the_same_in_every_mix_and_none_is_trained_on
     others = {name for name, parent in PARENTS.items() if parent not in parents}
     trained = [{row["document"] for row in rows_of(out)} for out in outs]
     assert trained[0] | trained[1] <= trained[2] == others
+    dropped, held = manifests[2]["stages"]["cleaned"]["dropped"], sum(map(len, first.values()))
+    assert dropped == {"held_out": held, "held_out_parent": len(PARENTS) - len(others) - held}
+    assert f"{dropped['held_out_parent']} documents were dropped by cleaning" in words_of(outs[2])
+    assert "Beyond the budget" not in words_of(outs[2])
     cli("verify", outs[2], "--mix", tmp_path / "mix.json")
 
 

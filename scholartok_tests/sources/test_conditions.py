@@ -2,7 +2,9 @@
 
 import csv
 import json
+from datetime import date, datetime
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -76,6 +78,12 @@ def test_a_tokenizer_is_fitted_to_those_rows_alone(tmp_path):
         ("a = true", [True, "True", "false", 1], "1101"),
         ("a IS NULL", [None, 0, "x"], "100"),
         ("a >= '2020-06'", ["2021-01-01", "2019-12-31"], "10"),
+        ("a > DATE '2020-06-01'", ["2021-01-01", date(2019, 1, 1), datetime(2020, 6, 2, 3), "n/a", None], "10100"),
+        ("a > '2020-06-01 12:00'", ["2020-06-01T11:00", "2020-06-01 13:00", datetime(2020, 6, 1, 13)], "011"),
+        ("DATE_PART('year', a) = 2020", ["2020-06-01T11:00:00Z", "2021-01-01"], "10"),
+        ("a >= 0.7", [float(np.float32(0.7)), 0.7, "0.7", 0.69999], "1110"),
+        ("a = 9007199254740993", [9007199254740993, "9007199254740993", "9007199254740992"], "110"),
+        ("a > 3", ["007", "002"], "10"),
         ("ARRAY_CONTAINS(a, 'x')", [["y", "x"], [], None, ["y"]], "1000"),
         ("'x' = ANY(a) OR ARRAY_LENGTH(a) IN (3, 4)", [["y", "x"], ["y"] * 3, ["y"]], "110"),
         ("a LIKE '%SELECT * FROM b.c%'", ["x SELECT * FROM b.c", "\ud800"], "10"),
@@ -85,6 +93,12 @@ def test_a_verdict_does_not_depend_on_the_neighbouring_rows(where, values, verdi
     rows, expected = [{"a": value} for value in values], [verdict == "1" for verdict in verdicts]
     assert [kept for _, kept in with_verdicts(rows, where)] == expected
     assert [kept for row in rows for _, kept in with_verdicts([row], where)] == expected
+
+
+def test_two_fields_are_compared_as_what_they_are():
+    pairs = [("007", "x"), ("007", "7"), ("", "x"), ("12", "x"), ("x", "x"), ("7", 7), ("2.0", 2)]
+    assert [kept for _, kept in with_verdicts([{"a": a, "b": b} for a, b in pairs], "a != b")] == [1] * 4 + [0] * 3
+    assert [kept for _, kept in with_verdicts([{"a": "10", "b": "9"}], "a > b")] == [True]
 
 
 @pytest.mark.parametrize(
@@ -105,7 +119,7 @@ def test_it_reads_the_row_and_nothing_else(tmp_path, where):
         parse_condition(where.format(tmp_path / "missing.csv"))
 
 
-@pytest.mark.parametrize("where", ["int_score >=", "int_score > 3 AN", "'a' = 'b'", "a = 1; b"])
+@pytest.mark.parametrize("where", ["int_score >=", "int_score > 3 AN", "'a' = 'b'", "a = 1; b", "columns('x') > 1"])
 def test_check_refuses_one_that_does_not_parse(cli, tmp_path, where):
     recipe = write_recipe(tmp_path, [{"name": "a", "path": "not there", "where": where}])
     assert f"sources[0] (a).where: {where!r}" in cli("check", recipe, status=2).err

@@ -1,5 +1,6 @@
 """The causes for which cleaning drops a document."""
 
+HELD = "held_out"  # it is in a held-out split instead
 PARENT = "held_out_parent"
 COPY = "exact_copy"
 NEAR_COPY = "near_copy"
@@ -16,4 +17,4 @@ def held_text(cause: str) -> str | None:
 
 
 def is_cleaning(cause: str) -> bool:
-    return cause in (PARENT, COPY, NEAR_COPY) or cause.startswith(_HOLDS)
+    return cause in (HELD, PARENT, COPY, NEAR_COPY) or cause.startswith(_HOLDS)

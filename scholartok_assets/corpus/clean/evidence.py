@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from scholartok_assets.corpus.clean.causes import COPY, NEAR_COPY, PARENT, holds
+from scholartok_assets.corpus.clean.causes import COPY, HELD, NEAR_COPY, PARENT, holds
 from scholartok_assets.corpus.encode.index import Index, load_table
 from scholartok_assets.corpus.encode.parts import tokens_columns
 from scholartok_assets.corpus.plan import TRAIN
@@ -42,9 +42,12 @@ class Evidence:
     def _of_held_out_parents(self) -> Drops:
         if not self.index.plan.validation_tokens:
             return
-        held_out = pl.concat(table.filter(pl.col("split") != TRAIN) for table in self.index.scan(["split", "parent"]))
-        for table in self.index.scan(["split", "parent"]):
-            yield PARENT, table.filter(split=TRAIN).join(held_out, "parent", how="semi")
+        same = ["parent", "hash high", "hash low"]
+        held_out = pl.concat(table.filter(pl.col("split") != TRAIN) for table in self.index.scan(["split", *same]))
+        for table in self.index.scan(["split", *same]):
+            relatives = table.filter(split=TRAIN).join(held_out, "parent", how="semi")
+            yield HELD, relatives.join(held_out, same, how="semi")
+            yield PARENT, relatives
 
     def later_copies(self) -> Iterator[pl.DataFrame]:
         for table in map(load_table, self.copies):
@@ -76,7 +79,7 @@ class Evidence:
 
     def decide(self, told: Callable[[str, pl.DataFrame], None] = lambda *_: None) -> tuple[NDArray[Any], list[str]]:
         """For each document the number of its first cause, which is 0 if it is kept; and the causes."""
-        numbers, causes = np.zeros(self.index.count, np.min_scalar_type(len(self.index.plan.benchmarks) + 5)), [""]
+        numbers, causes = np.zeros(self.index.count, np.min_scalar_type(len(self.index.plan.benchmarks) + 6)), [""]
         near = ((NEAR_COPY, table) for table in map(load_table, self.near_copies))
         for drops in (self._of_held_out_parents(), self._copies(), self._contaminated(), self._unpackable(), near):
             for cause, table in drops:

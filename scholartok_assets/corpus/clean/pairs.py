@@ -3,12 +3,13 @@
 import itertools
 import re
 from collections import Counter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from scholartok_assets.corpus.clean.causes import NEAR_COPY
+from scholartok_assets.corpus.clean.causes import COPY, NEAR_COPY
 from scholartok_assets.corpus.clean.evidence import Evidence
 from scholartok_assets.corpus.encode.encoder import plain_encoder
 from scholartok_assets.util.records import Record
@@ -109,8 +110,9 @@ class Pairs:
             cause=cause, similarity=similarity, dropped=quoted(*ours, theirs[2]), other=quoted(*theirs, ours[2])
         )
 
-    def examples(self) -> list[Example]:
-        """If there are too many, the first of each source and cause."""
-        turn = pl.int_range(pl.len()).over("source", "cause")
-        chosen = self._examples.sort(turn, maintain_order=True).head(MOST_EXAMPLES).sort(self._examples.columns)
+    def examples(self, causes: NDArray[Any]) -> list[Example]:
+        """If there are too many, the first of each source and cause. None has a first copy that was dropped too."""
+        turn, is_kept = pl.int_range(pl.len()).over("source", "cause"), causes[self._examples["other"].clip(0)] == 0
+        sound = self._examples.filter((pl.col("cause") != COPY) | pl.Series(is_kept))
+        chosen = sound.sort(turn, maintain_order=True).head(MOST_EXAMPLES).sort(self._examples.columns)
         return [self._example(*row) for row in chosen.drop("source").iter_rows()]

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
 from scholartok_assets.chat.labels import ids_of
-from scholartok_assets.encoding.encoder import Tokens
+from scholartok_assets.encoding.encoder import Tokens, unknown_id
 from scholartok_assets.sampling.overlap import MULTIPLIER
 from scholartok_assets.training.bytelevel import token_contents
 from scholartok_assets.util.arrays import eights, offsets_of
@@ -98,6 +98,8 @@ class Speller:
             tokens = (tokenizer.id_to_token(number) or "" for number in range(max(tokenizer.get_vocab().values()) + 1))
             pieces = [bytes.fromhex(t[3:5]) if re.fullmatch("<0x[0-9A-F]{2}>", t) else t.encode() for t in tokens]
         pieces = [piece.lower().translate(None, _ASCII_SIGNS) for piece in pieces]
+        if (unknown := unknown_id(tokenizer)) is not None:
+            pieces[unknown] = b""  # or all texts in a script that it lacks would be alike
         self._pieces = eights(np.frombuffer(b"".join(pieces) + bytes(16), np.uint8))
         self._starts = offsets_of(list(map(len, pieces)))
         self._sizes = np.diff(self._starts).astype(np.int32)

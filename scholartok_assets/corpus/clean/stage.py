@@ -105,7 +105,7 @@ def _clean(evidence: Evidence, data: DataWriter) -> Cleaning:
         drops=drops,
         dropped_tokens=tokens,
         overlaps=pairs.overlaps(),
-        examples=pairs.examples(),
+        examples=pairs.examples(numbers),
         too_long=dict(too_long.iter_rows()),
         longest=max(sound["longest"], default=0),
     )

@@ -99,7 +99,7 @@ def of_lost_text(manifest: CorpusManifest) -> list[str]:
     for tokenizer in manifest.tokenizers:
         losses = {name: loss for name, share in manifest.sources.items() if (loss := share.losses.get(tokenizer.name))}
         figures = [
-            f"{name} (about {loss.lost_percent:.2g}% of its characters; {loss.unknown_percent:.2g}% unknown tokens)"
+            f"{name} (about {loss.lost_percent:.3g}% of its characters; {loss.unknown_percent:.3g}% unknown tokens)"
             for name, loss in losses.items()
             if loss.lost_percent or loss.unknown_percent
         ]

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from scholartok_assets.corpus.clean.causes import COPY, NEAR_COPY, PARENT, held_text
+from scholartok_assets.corpus.clean.causes import COPY, HELD, NEAR_COPY, PARENT, held_text
 from scholartok_assets.corpus.manifest import CorpusManifest
 from scholartok_assets.recipe.schema import HELD_OUT
 from scholartok_assets.sources.drops import Drop
@@ -11,7 +11,8 @@ _WORDS = {
     Drop.FILTERED: "Removed by the condition",
     Drop.LICENSE: "Licence not allowed",
     Drop.BAD_ROW: "Cannot be parsed",
-    PARENT: "Held out, or of a held-out parent",
+    HELD: "Held out",
+    PARENT: "Of a held-out parent",
     COPY: "Exact copies",
     NEAR_COPY: "Near copies",
 }
@@ -30,6 +31,11 @@ def in_words(cause: str) -> str:
     if protected := held_text(cause):
         return "Hold held-out text" if protected == HELD_OUT else f"Hold text of {protected}"
     return _WORDS.get(cause) or cause.replace("_", " ").capitalize()
+
+
+def packing_loses(manifest: CorpusManifest) -> bool:
+    """What packing leaves out is known for each output, and not by source."""
+    return any(packed.tokens_left_out for packed in manifest.packing.values())
 
 
 def funnel(manifest: CorpusManifest, source: str) -> list[Step]:
@@ -52,4 +58,5 @@ def funnel(manifest: CorpusManifest, source: str) -> list[Step]:
         Step("Beyond the budget", "", once[0] - left[0], once[1] - left[1]),
         Step("Repeated in later epochs", "", trained - once[0], share.tokens - once[1]),
     ]
-    return [steps[0], *(step for step in steps[1:] if step.rows), Step("Trained on", "", trained, share.tokens)]
+    last = Step("Before packing" if packing_loses(manifest) else "Trained on", "", trained, share.tokens)
+    return [steps[0], *(step for step in steps[1:] if step.rows), last]

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from jinja2 import Template
 
-from scholartok_assets.corpus.clean.causes import COPY, NEAR_COPY
+from scholartok_assets.corpus.clean.causes import COPY, HELD, NEAR_COPY
 from scholartok_assets.corpus.clean.stage import Cleaning
 from scholartok_assets.corpus.formats.folder import Folder
 from scholartok_assets.corpus.inspect.advice import warnings_of
@@ -15,7 +15,7 @@ from scholartok_assets.corpus.manifest import RARE, REPORT, CorpusManifest
 from scholartok_assets.corpus.mix.histogram import lengths_table
 from scholartok_assets.corpus.origins import MOST_LISTED, origins_table
 from scholartok_assets.corpus.plan import Plan
-from scholartok_assets.corpus.report.funnel import funnel, in_words
+from scholartok_assets.corpus.report.funnel import funnel, in_words, packing_loses
 from scholartok_assets.corpus.scratch import Claim
 from scholartok_assets.corpus.write.stage import TOKEN_COUNTS
 from scholartok_assets.report.environment import report_environment
@@ -46,6 +46,8 @@ def write_report(
         corpus=manifest,
         sources=sources,
         funnels={source: funnel(manifest, source) for source in sources},
+        packing_loses=packing_loses(manifest),
+        cleaned_out=sum(n for cause, n in manifest.stages["cleaned"].dropped.items() if cause != HELD),
         warnings=warnings_of(manifest),
         cleaning=cleaning,
         copy_causes=(COPY, NEAR_COPY),
