@@ -26,9 +26,9 @@ def adopt(release: Path) -> None:
 
     say(make_current(release))
     say(advice_on_pins(release))
-    from scholartok_assets.defs.launch import show_promotion
+    from scholartok_assets.defs.launch import promoted
 
     try:
-        show_promotion(StoredRelease(release))
+        promoted(StoredRelease(release))
     except ScholartokError as error:
         logging.getLogger("scholartok").warning("Warning: the graph does not show this promotion yet. %s", error)

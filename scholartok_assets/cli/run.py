@@ -44,7 +44,7 @@ def run(
         require_cluster()
     from scholartok_assets.tracking.tracker import tracking
 
-    with tracking(place):
+    with tracking(place) as tracker:
         from scholartok_assets.cli.corpus_summary import show_corpus
         from scholartok_assets.cli.promote import adopt
         from scholartok_assets.cli.summary import show_outcome
@@ -54,7 +54,7 @@ def run(
         from scholartok_assets.defs.launch import launch
 
         if len(variants) > 1:
-            sweep(loaded, variants, place)
+            sweep(loaded, variants, place, tracker)
             return
         log.info("Running %s", loaded.id)
         # A corpus looks at `current`, so it follows a promotion.

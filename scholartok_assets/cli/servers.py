@@ -17,8 +17,9 @@ import httpx
 from scholartok_assets.cli.common import say
 from scholartok_assets.cli.report_server import serving_reports
 from scholartok_assets.defs.factory import RECIPES, build_definitions
-from scholartok_assets.defs.instance import instance_folder
+from scholartok_assets.defs.instance import instance_folder, open_instance
 from scholartok_assets.defs.landing import LIVE, LOCATION, landing_url
+from scholartok_assets.defs.liveness import end_dead_runs
 from scholartok_assets.defs.names import Names
 from scholartok_assets.recipe.schema import Recipe
 from scholartok_assets.recipe.syntax import read_text
@@ -100,6 +101,8 @@ def _tables_of_runs(recipes: Iterable[Recipe], tracker: Tracker) -> list[str]:
     """This also creates MLflow's store, under the lock that runs use. Dagster is served whether or not that works."""
     try:
         names = dict.fromkeys(map(experiment_name, recipes))
+        with open_instance(tracker.home) as instance:
+            tracker.relink(list(instance.get_run_ids()))
         return [table_url(tracker.home, tracker.experiment(name)) for name in names]
     except ScholartokError as error:
         log.warning("Warning: %s Runs go on without it, and are recorded once it works.", error)
@@ -108,8 +111,17 @@ def _tables_of_runs(recipes: Iterable[Recipe], tracker: Tracker) -> list[str]:
         tracker.close()
 
 
-def _links(recipes: Iterable[Recipe], home: Home) -> list[Path | None]:
-    return [follow(home.releases(recipe.id) / link) for recipe in recipes for link in ("current", "latest")]
+def _described(recipes: Mapping[Path, Recipe], home: Home) -> list[object]:
+    """What the definitions are made from."""
+    links = [follow(home.releases(recipe.id) / link) for recipe in recipes.values() for link in ("current", "latest")]
+    with suppress(OSError):  # an editor may be replacing the file
+        return [*links, *(path.stat().st_mtime_ns for path in recipes)]
+    return [*links]
+
+
+def _end_dead_runs(home: Home) -> None:
+    with open_instance(home) as instance:
+        end_dead_runs(home, instance, LOCATION)
 
 
 def _reload(home: Home) -> None:
@@ -140,6 +152,8 @@ def serve(recipes: Mapping[Path, Recipe], home: Home, ports: Mapping[str, int]) 
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         write_json(home.ports, {**ports, "reports": stack.enter_context(serving_reports(home, HOST, ports.values()))})
         stack.callback((tracker := Tracker(home)).close)
+        _end_dead_runs(home)
+        stack.callback(_end_dead_runs, home)
         environment = {
             "DAGSTER_HOME": str(instance_folder(home)),
             "SCHOLARTOK_HOME": str(home.root),
@@ -148,7 +162,7 @@ def serve(recipes: Mapping[Path, Recipe], home: Home, ports: Mapping[str, int]) 
         }
         arguments = ["dagster", "dev", "-w", "workspace.yaml", "--host", HOST, "--port", str(ports["dagster"])]
         servers = {"dagster": stack.enter_context(_server(arguments, environment, logs / "dagster.log"))}
-        waiting, shown = [f"{home.address('dagster')}/server_info"], _links(recipes.values(), home)
+        waiting, shown = [f"{home.address('dagster')}/server_info"], _described(recipes, home)
         if (tables := _tables_of_runs(recipes.values(), tracker)) and own_mlflow:
             arguments = _mlflow_arguments(home, ports["mlflow"])
             # Every user of a machine can read a process's arguments, and this address may hold a password.
@@ -159,7 +173,7 @@ def serve(recipes: Mapping[Path, Recipe], home: Home, ports: Mapping[str, int]) 
             if waiting and not (waiting := [url for url in waiting if not _answers(url)]):
                 _say_links(recipes.values(), home, tables)
             time.sleep(0.3)
-            if not waiting and shown != (now := _links(recipes.values(), home)):
+            if not waiting and shown != (now := _described(recipes, home)):
                 shown = now
-                _reload(home)  # the jobs' descriptions give the decision
+                _reload(home)
         raise ScholartokError(f"The {ended[0]} server ended. Its log says why: {logs / ended[0]}.log")

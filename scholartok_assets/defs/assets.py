@@ -18,7 +18,6 @@ from scholartok_assets.pipeline.graph import Artifacts, Check, Node, with_observ
 from scholartok_assets.pipeline.run import run_each
 from scholartok_assets.recipe.schema import CURRENT
 from scholartok_assets.tracking.tracker import Runs
-from scholartok_assets.util.text import markdown
 
 CORPUS_STAGES = ("corpus_sources", "corpus")
 # A corpus may wait for the first release, and so must not take the place in which that would be made.
@@ -28,14 +27,13 @@ Checks = Sequence[tuple[Node[Any], Check]]
 
 def _check_result(work: Work, node: Node[Any], check: Check, made: Artifacts) -> dg.AssetCheckResult:
     judged = made[(check.on or node).key]
-    passed = check.passes(judged.value)
-    if why := None if passed or not check.explain else check.explain(judged.value):
+    if why := check.failure(judged.value):
         work.context.log.warning("%s", why)
     return dg.AssetCheckResult(
         asset_key=work.names.key(node.key),
         check_name=check.name,
-        passed=passed,
-        description=why and markdown(why.replace("`", "")),
+        passed=why is None,
+        description=show.plainly(why),
         severity=dg.AssetCheckSeverity.ERROR if check.blocking else dg.AssetCheckSeverity.WARN,
         metadata=show.figures_behind(judged, work.run),
     )
@@ -126,7 +124,7 @@ def stage(names: Names, word: str, nodes: Sequence[Node[Any]]) -> dg.AssetsDefin
         names.output(one.key): dg.AssetOut(
             key=names.key(one.key),
             description=one.description,
-            group_name=names.of(node.group),
+            group_name=names.group(node.group),
             code_version=node.code_version,
             io_manager_key=names.of("artifacts"),
             is_required=False,
@@ -150,7 +148,7 @@ def stage(names: Names, word: str, nodes: Sequence[Node[Any]]) -> dg.AssetsDefin
             if work.run.purpose == "experiment":
                 run_experiment(work)
             elif work.run.purpose == "run" or not after_release:  # a refresh ends at the release
-                if word == "corpus":
+                if word == "corpus" and CURRENT in nodes[0].inputs:
                     _wait_for_first_release(work)
                 selected = set(map(node_key, context.selected_asset_keys))
                 wanted = [node for node in nodes if any(one.key in selected for one in assets_of[node])]

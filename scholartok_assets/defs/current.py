@@ -5,10 +5,13 @@ from collections.abc import Iterator
 from typing import Any, cast
 
 import dagster as dg
+from dagster._core.definitions.asset_checks.asset_check_evaluation import AssetCheckEvaluationTargetMaterializationData
 
 from scholartok_assets.defs import show
+from scholartok_assets.defs.io import folder_of
 from scholartok_assets.defs.names import Names, asset_key
 from scholartok_assets.defs.resources import working
+from scholartok_assets.pipeline.steps.release import CHECKS
 from scholartok_assets.release.ledger import StoredRelease
 from scholartok_assets.release.links import find_release, follow
 from scholartok_assets.release.promote import advice_on_pins, promote
@@ -27,9 +30,42 @@ def observe_current(recipe_id: str, home: Home) -> dg.AssetObservation:
     )
 
 
+def _restate(instance: dg.DagsterInstance, key: dg.AssetKey, home: Home) -> StoredRelease | None:
+    """An asset's page shows its last materialization and no observation, so that is logged again, at its version."""
+    event = instance.get_latest_materialization_event(key)
+    last = event.asset_materialization if event else None
+    if not (last and (folder := folder_of(home, last)) and folder.exists()):
+        return None
+    kept = {name: value for name, value in last.metadata.items() if name not in show.STANDING}
+    shown = show.frozen(release := StoredRelease(folder))
+    instance.report_runless_asset_event(last.with_metadata(shown | show.release_standing(release) | kept | shown))
+    return release
+
+
+def show_promotion(recipe_id: str, home: Home, instance: dg.DagsterInstance) -> None:
+    """Replace what the assets and their checks have said about `current`."""
+    instance.report_runless_asset_event(observe_current(recipe_id, home))
+    _restate(instance, asset_key(recipe_id, "experiment"), home)
+    if not (release := _restate(instance, key := asset_key(recipe_id, "release"), home)):
+        return
+    (record,) = instance.fetch_materializations(key, 1).records
+    made = AssetCheckEvaluationTargetMaterializationData(
+        storage_id=record.storage_id, run_id=record.run_id, timestamp=record.timestamp
+    )
+    for check in CHECKS:
+        why = check.failure(release)
+        instance.report_runless_asset_event(
+            dg.AssetCheckEvaluation(
+                key, check.name, why is None, None, made, dg.AssetCheckSeverity.WARN, show.plainly(why)
+            )
+        )
+
+
 def current_asset(names: Names, home: Home) -> dg.AssetsDefinition:
     words = f"The frozen tokenizer: the first release, and after that only what the job `{names.of('promote')}` adopts."
-    spec = dg.AssetSpec(names.key("current"), group_name=names.of("release"), description=words)
+    spec = dg.AssetSpec(
+        names.key("current"), deps=[names.key("release")], group_name=names.group("release"), description=words
+    )
 
     def current() -> Iterator[dg.ObserveResult]:
         version, metadata = _look(names.recipe.id, home)
@@ -48,7 +84,7 @@ def promote_job(names: Names, home: Home) -> dg.JobDefinition:
         with working(context, names):
             release = find_release(f"{names.recipe.id}/{context.op_config['version']}", home)
             context.log.info("%s\n%s", promote(release), advice_on_pins(release))
-            context.log_event(observe_current(names.recipe.id, home))
+            show_promotion(names.recipe.id, home, context.instance)
 
     words = (
         "Verifies a release and makes it `current`. It takes `latest`, unless you give a `version` in the launchpad."

@@ -25,11 +25,15 @@ def _values(materialization: dg.AssetMaterialization) -> dict[str, Any]:
     return {name: entry.value for name, entry in materialization.metadata.items()}
 
 
+def folder_of(home: Home, materialization: dg.AssetMaterialization) -> Path | None:
+    reference = _values(materialization).get(REFERENCE)
+    return home.root / reference["folder"] if reference else None
+
+
 def folders_made(home: Home, instance: dg.DagsterInstance, run_id: str) -> dict[str, Path]:
     """Where the results of a run are, by the keys of their nodes."""
-    made = _made_by(instance, run_id).items()
     return {
-        node_key(key): home.root / _values(one)[REFERENCE]["folder"] for key, one in made if REFERENCE in one.metadata
+        node_key(key): folder for key, one in _made_by(instance, run_id).items() if (folder := folder_of(home, one))
     }
 
 

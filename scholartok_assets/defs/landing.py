@@ -2,6 +2,9 @@
 
 import os
 from contextlib import suppress
+from urllib.parse import quote, urlencode
+
+import yaml
 
 from scholartok_assets.defs.names import Names
 from scholartok_assets.pipeline.refresh import newer_pins
@@ -41,10 +44,12 @@ def _decision(names: Names, home: Home) -> list[str]:
     if not (latest := follow(home.releases(names.recipe.id) / "latest")):
         return ["### The decision", "There is none yet. Click **Materialize all**, and reload this page after the run."]
     release, jobs = StoredRelease(latest), f"/locations/{LOCATION}/jobs"
+    config = {"ops": {names.of("adopt"): {"config": {"version": release.version}}}}
+    query = urlencode({"config": yaml.safe_dump(config)}, quote_via=quote)
     links = {
         "Read the report": release.report_url,
         "See the asset": f"/assets/{names.prefix}/release",
-        "Promote a release": not release.ledger.newer_pins and f"{jobs}/{names.of('promote')}/playground",
+        "Promote a release": not release.ledger.newer_pins and f"{jobs}/{names.of('promote')}/playground/setup?{query}",
     }
     told = standing(release, adopt_with="promote it.").replace("`", "")
     if newer_pins(home, names.recipe, {}) and not release.ledger.newer_pins:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from scholartok_assets.defs.current import observe_current
+from scholartok_assets.defs.current import show_promotion
 from scholartok_assets.defs.factory import build_definitions
 from scholartok_assets.defs.failures import QUIET, failure_of
 from scholartok_assets.defs.instance import open_instance
@@ -16,7 +16,6 @@ from scholartok_assets.recipe.overrides import describe_overrides
 from scholartok_assets.recipe.schema import Recipe
 from scholartok_assets.release.ledger import StoredRelease
 from scholartok_assets.storage.home import Home
-from scholartok_assets.tracking.entries import Entry
 from scholartok_assets.tracking.tracker import table_url, tracking
 
 
@@ -25,7 +24,6 @@ class Outcome:
     release: StoredRelease
     corpus: Path | None
     mlflow_url: str | None
-    mlflow_entry: Entry | None
 
 
 def launch(recipe: Recipe, home: Home, job: str, **config: Any) -> Outcome:
@@ -35,7 +33,6 @@ def launch(recipe: Recipe, home: Home, job: str, **config: Any) -> Outcome:
     tags = {REFRESH: names.prefix} if config.get("refresh") else {}
     tags |= {"scholartok/overrides": describe_overrides(config["overrides"])[:200]} if config.get("overrides") else {}
     with tracking(home) as tracker, open_instance(home) as instance:
-        tracker.last_entry = None
         result = definition.execute_in_process(
             run_config(names, **config) | QUIET, instance, raise_on_error=False, tags=tags
         )
@@ -43,12 +40,10 @@ def launch(recipe: Recipe, home: Home, job: str, **config: Any) -> Outcome:
             raise failure_of(result)
         made = folders_made(home, instance, result.run_id)
     url = table_url(home, tracker.last.experiment) if tracker.last else None
-    return Outcome(
-        StoredRelease(made.get("release") or made["experiment"]), made.get("corpus"), url, tracker.last_entry
-    )
+    return Outcome(StoredRelease(made.get("release") or made["experiment"]), made.get("corpus"), url)
 
 
-def show_promotion(release: StoredRelease) -> None:
+def promoted(release: StoredRelease) -> None:
     """Have the graph show a promotion that was made without a run."""
     with open_instance(release.home) as instance:
-        instance.report_runless_asset_event(observe_current(release.folder.parent.name, release.home))
+        show_promotion(release.folder.parent.name, release.home, instance)

@@ -22,6 +22,11 @@ def asset_key(recipe_id: str, key: str) -> dg.AssetKey:
     return dg.AssetKey([_prefix(recipe_id), *key.split("/")])
 
 
+def named(recipe_id: str, word: str) -> str:
+    """The name of a job, an op or a resource."""
+    return f"{_prefix(recipe_id).replace('-', '_')}_{word}"
+
+
 def node_key(asset: dg.AssetKey) -> str:
     return "/".join(asset.path[1:])
 
@@ -29,6 +34,7 @@ def node_key(asset: dg.AssetKey) -> str:
 @dataclass(frozen=True)
 class Names:
     recipe: Recipe
+    is_outdated: bool = False  # its file now gives other assets than those that Dagster has loaded
 
     @cached_property
     def nodes(self) -> dict[str, Node[Any]]:
@@ -40,8 +46,12 @@ class Names:
         return _prefix(self.recipe.id)
 
     def of(self, word: str) -> str:
-        """The name of a job, an op, a group or a resource."""
-        return f"{self.prefix.replace('-', '_')}_{word}"
+        return named(self.recipe.id, word)
+
+    def group(self, word: str) -> str:
+        """Three boxes are as many as the job's page can show at a size that can be read. Each opens to its groups."""
+        part = "text" if word in ("sources", "samples", "splits") else "corpus" if "corpus" in word else "release"
+        return f"{part}/{self.of(word)}"
 
     def key(self, key: str) -> dg.AssetKey:
         return asset_key(self.recipe.id, key)

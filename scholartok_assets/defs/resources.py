@@ -7,9 +7,11 @@ from difflib import get_close_matches
 from typing import Any, cast
 
 import dagster as dg
+from pydantic import Field
 
 from scholartok_assets.defs.failures import reporting
 from scholartok_assets.defs.io import ArtifactIO
+from scholartok_assets.defs.liveness import alive
 from scholartok_assets.defs.names import Names
 from scholartok_assets.pipeline.graph import Artifacts, Run
 from scholartok_assets.recipe.overrides import with_overrides
@@ -22,83 +24,88 @@ from scholartok_assets.util.errors import InputError
 Context = dg.OpExecutionContext | dg.AssetExecutionContext
 
 ON_CLUSTER = "scholartok/fan_out"  # a run with this tag has the cluster make its corpus
-_CONFIG = {
-    "overrides": dg.Field(
-        dg.Permissive(),
-        default_value={},
-        description="Recipe keys to replace, like {seed: 7, selection.min_total_saving_percent: 3}. "
-        "Such a run materializes the asset `experiment` alone, and moves neither `current` nor `latest`.",
-    ),
-    "revisions": dg.Field(
-        dg.Permissive(), default_value={}, description="Commits to read in place of the recipe's, by source."
-    ),
-    "refresh": dg.Field(bool, default_value=False, description="Set by the schedule."),
-}
 
 
 def run_config(names: Names, **config: Any) -> dict[str, Any]:
     return {"resources": {names.of("run"): {"config": config}}}
 
 
-def _requested(names: Names, home: Home, config: dict[str, Any]) -> Run:
-    recipe = with_overrides(names.recipe, config["overrides"])
-    if unknown := config["revisions"].keys() - recipe.weights.keys():
-        name = min(unknown)
-        known = get_close_matches(name, recipe.weights, 1) or recipe.weights
-        raise InputError(f"revisions: the recipe has no source {name}. Did you mean {' or '.join(known)}?")
-    # A refresh gives a local source that it cannot reach its last revision, to keep its sample.
-    local = [name for name in config["revisions"] if not recipe.source(name).repo]
-    if local and not config["refresh"]:
-        raise InputError(
-            f"revisions: {local[0]} is not a Hub dataset, so it is always read as it is now. Leave it out."
-        )
-    revisions = {name: str(revision) for name, revision in config["revisions"].items()}
-    if config["overrides"]:
-        return Run(recipe, home, "experiment", revisions, config["overrides"])
-    return Run(recipe, home, "refresh" if config["refresh"] else "run", revisions)
+class RunSettings(dg.ConfigurableResource[Run]):
+    """The settings of one run. While that lasts, the home is not pruned."""
+
+    overrides: dict[str, Any] = Field(
+        default={},
+        description="Recipe keys to replace, like {seed: 7, selection.min_total_saving_percent: 3}. "
+        "Such a run materializes the asset `experiment` alone, and moves neither `current` nor `latest`.",
+    )
+    revisions: dict[str, Any] = Field(default={}, description="Commits to read in place of the recipe's, by source.")
+    refresh: bool = Field(default=False, description="Set by the schedule.")
+    names: dg.ResourceDependency[Names]
+    home: dg.ResourceDependency[Home]
+
+    def requested(self) -> Run:
+        recipe = with_overrides(self.names.recipe, self.overrides)
+        if unknown := self.revisions.keys() - recipe.weights.keys():
+            name = min(unknown)
+            known = get_close_matches(name, recipe.weights, 1) or recipe.weights
+            raise InputError(f"revisions: the recipe has no source {name}. Did you mean {' or '.join(known)}?")
+        # A refresh gives a local source that it cannot reach its last revision, to keep its sample.
+        local = [name for name in self.revisions if not recipe.source(name).repo]
+        if local and not self.refresh:
+            raise InputError(
+                f"revisions: {local[0]} is not a Hub dataset, so it is always read as it is now. Leave it out."
+            )
+        revisions = {name: str(revision) for name, revision in self.revisions.items()}
+        if self.overrides:
+            return Run(recipe, self.home, "experiment", revisions, self.overrides)
+        return Run(recipe, self.home, "refresh" if self.refresh else "run", revisions)
+
+    @contextmanager
+    def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator[Run]:
+        run, in_dagster = self.requested(), context.run
+        if in_dagster:
+            run = replace(run, on_cluster=ON_CLUSTER in in_dagster.tags, id=in_dagster.run_id)
+            run = replace(run, ends_at_release=in_dagster.job_name == self.names.of("release"))
+        refreshing = locked(self.home.refresh_lock(run.recipe.id)) if run.purpose == "refresh" else nullcontext()
+        with alive(self.home, run.id), locked(self.home.store_lock, shared=True), refreshing:
+            yield run
+
+
+class Mlflow(dg.ConfigurableResource[Tracker]):
+    """MLflow, which starts loading while the first steps work."""
+
+    home: dg.ResourceDependency[Home]
+
+    @contextmanager
+    def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator[Tracker]:
+        with tracking(self.home) as tracker:
+            yield tracker
+
+
+class ArtifactStore(dg.ConfigurableIOManagerFactory[ArtifactIO]):
+    """Hands artifacts on by reference."""
+
+    names: dg.ResourceDependency[Names]
+    home: dg.ResourceDependency[Home]
+
+    def create_io_manager(self, context: dg.InitResourceContext) -> ArtifactIO:
+        assert context.instance
+        return ArtifactIO(self.names, self.home, context.instance, context.run.run_id if context.run else "")
 
 
 def resources(names: Names, home: Home) -> dict[str, object]:
-    @dg.resource(description=f"The folder {home.root}, which is not pruned while a run uses it.")
-    def home_resource() -> Iterator[Home]:
-        with locked(home.store_lock, shared=True):
-            yield home
+    unchecked = RunSettings.configure_at_launch(names=names, home=home).get_resource_definition()
 
-    def home_of(context: dg.InitResourceContext) -> Home:
-        return cast(Home, getattr(context.resources, names.of("home")))
-
-    @dg.resource(config_schema=_CONFIG, required_resource_keys={names.of("home")})
-    def unchecked_run(context: dg.InitResourceContext) -> Iterator[Run]:
-        run = _requested(names, home_of(context), context.resource_config)
-        with locked(run.home.refresh_lock(run.recipe.id)) if run.purpose == "refresh" else nullcontext():
-            if context.run:
-                run = replace(run, on_cluster=ON_CLUSTER in context.run.tags)
-                run = replace(run, id=context.run.run_id, ends_at_release=context.run.job_name == names.of("release"))
-            yield run
-
-    @dg.configured(unchecked_run, _CONFIG, description=f"The settings of one run of {names.recipe.id}.")
+    @dg.configured(unchecked, RunSettings.to_config_schema().as_field())
     def run(config: dict[str, Any]) -> dict[str, Any]:
         """Dagster calls this before it creates the run, so a typo marks no asset as failed."""
         try:
-            _requested(names, home, config)
+            RunSettings(names=names, home=home, **config).requested()
         except InputError as error:  # Dagster would bury any other kind under a message of its own
             raise dg.DagsterInvalidConfigError(str(error), [], config) from None
         return config
 
-    @dg.io_manager(required_resource_keys={names.of("home")})
-    def artifacts(context: dg.InitResourceContext) -> ArtifactIO:
-        assert context.instance
-        return ArtifactIO(names, home_of(context), context.instance, context.run.run_id if context.run else "")
-
-    @dg.resource(
-        description="MLflow, which starts loading while the first steps work.",
-        required_resource_keys={names.of("home")},
-    )
-    def mlflow(context: dg.InitResourceContext) -> Iterator[Tracker]:
-        with tracking(home_of(context)) as tracker:
-            yield tracker
-
-    own = {"home": home_resource, "run": run, "artifacts": artifacts, "mlflow": mlflow}
+    own = {"run": run, "artifacts": ArtifactStore(names=names, home=home), "mlflow": Mlflow(home=home)}
     return {names.of(word): resource for word, resource in own.items()}
 
 
@@ -133,4 +140,6 @@ class Work:
 @contextmanager
 def working(context: Context, names: Names) -> Iterator[Work]:
     with reporting(context.log):
+        if names.is_outdated:
+            raise InputError("The recipe has been edited. Click Reload definitions, and launch the run again.")
         yield Work(context, names)

@@ -15,7 +15,7 @@ from scholartok_assets.corpus.inspect.advice import of_tokenizers
 from scholartok_assets.corpus.manifest import CorpusManifest, StageCounts
 from scholartok_assets.corpus.mix.histogram import lengths_table
 from scholartok_assets.corpus.mix.shares import shares_table
-from scholartok_assets.defs.names import Names
+from scholartok_assets.defs.names import named
 from scholartok_assets.evaluation.evidence import Evidence
 from scholartok_assets.evaluation.metrics import METRICS
 from scholartok_assets.evaluation.selection import Selection
@@ -43,6 +43,7 @@ from scholartok_assets.training.fit import Candidate, Fit
 from scholartok_assets.util.text import markdown, markdown_table, printable
 
 Metadata = dict[str, Any]
+STANDING = ("still good?", "current", "frozen against new")
 LINE = 54  # characters that Dagster shows of a value in a window 1440 pixels wide
 
 
@@ -56,6 +57,10 @@ def sentence(words: str) -> dg.MarkdownMetadataValue:
         else:
             lines += textwrap.wrap(clause, LINE, break_on_hyphens=False)
     return dg.MetadataValue.md("  \n".join(map(markdown, lines)))
+
+
+def plainly(words: str | None) -> str | None:
+    return markdown(words.replace("`", "")) if words else None
 
 
 def _rounded(value: object) -> Any:
@@ -107,6 +112,7 @@ def _(mixture: Mixture, *_: Any) -> Metadata:
     return {
         "sources": _table(("Source", "Rows scanned", "Rows used", "Training bytes", "Held-out bytes"), rows),
         "notices": sentence(" ".join(mixture.notices) or "none"),
+        "sources with few parents": sentence(", ".join(mixture.lopsided) or "none"),
     }
 
 
@@ -217,8 +223,9 @@ def frozen(release: StoredRelease) -> Metadata:
     }
 
 
-def _standing(release: StoredRelease, run: Run) -> Metadata:
-    how = f"launch {Names(run.recipe).of('promote')} with the version {release.version}."
+def release_standing(release: StoredRelease) -> Metadata:
+    """What a promotion changes."""
+    how = f"launch {named(release.folder.parent.name, 'promote')} with the version {release.version}."
     shown = {"current": sentence(standing(release, adopt_with=how).replace("`", ""))}
     if drift := release.drift:
         rows = [(name, c.frozen_tokens, c.new_tokens, c.saving_percent) for name, c in drift.sources.items()]
@@ -228,8 +235,8 @@ def _standing(release: StoredRelease, run: Run) -> Metadata:
 
 
 @_describe.register
-def _(release: StoredRelease, _: str, run: Run) -> Metadata:
-    return frozen(release) | _standing(release, run)
+def _(release: StoredRelease, *_: Any) -> Metadata:
+    return frozen(release) | release_standing(release)
 
 
 @_describe.register
@@ -238,7 +245,7 @@ def _(corpus: CorpusManifest, _: str, run: Run) -> Metadata:
     packed = [(name, own.rows, own.fill_percent, own.too_long) for name, own in corpus.packing.items()]
     other = of_tokenizers(corpus.tokenizers, follow(run.home.releases(run.recipe.id) / CURRENT))
     return {
-        **({"warning": sentence(other.replace("`", ""))} if other else {}),
+        **({"warning": sentence(f"When it was made: {other}".replace("`", ""))} if other else {}),
         "documents": sum(tally.num_samples for tally in corpus.splits.values()),
         "tokens": sum(tally.num_tokens for tally in corpus.splits.values()),
         "dropped": sum(sum(share.dropped.values()) for share in corpus.sources.values()),
@@ -261,7 +268,8 @@ def metadata(artifact: Artifact[Any], run: Run, runs: Runs | None, inputs: Artif
     if node.key == "corpus" and inputs:
         folder = artifact.content.folder
         shown = ({"report": dg.MetadataValue.url(url)} if (url := report_url(run.home, folder)) else {}) | shown
-        shown |= {"release": release_used(inputs).version, "path": dg.MetadataValue.path(str(place_of(folder)))}
+        shown |= {"release": release.version} if (release := release_used(inputs)) else {}
+        shown |= {"path": dg.MetadataValue.path(str(place_of(folder)))}
     for parent in inputs.values() if inputs and node.source else ():
         shown = {"revision": parent.content.version} | shown
     if runs and (node.tokenizer or node.group in ("release", "corpus")):

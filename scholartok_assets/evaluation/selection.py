@@ -1,6 +1,6 @@
 """The decision, with its reason, its certainty and what a reader should be warned of."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,7 +50,8 @@ def deciding_clause(challenge: Challenge, comparison: Comparison, rule: Rule) ->
     return f"{saves}, at least the {needed:g}% required, and no source needs over {allowed:g}% more"
 
 
-def select(bootstrap: Bootstrap, contenders: Sequence[str], rule: Rule) -> Selection:
+def select(bootstrap: Bootstrap, contenders: Sequence[str], rule: Rule, lopsided: Collection[str] = ()) -> Selection:
+    """`lopsided` are the sources of which one parent gives over a tenth."""
     columns = [bootstrap.names.index(name) for name in contenders]
 
     def decision(tokens: NDArray[np.int64]) -> tuple[str, list[Challenge]]:
@@ -64,12 +65,12 @@ def select(bootstrap: Bootstrap, contenders: Sequence[str], rule: Rule) -> Selec
     ]
     agreeing = sum(decision(tokens)[0] == selected for tokens in bootstrap.resampled.round().astype(np.int64))
     holds = ratio(agreeing, len(bootstrap.resampled), 100)
+    counts = bootstrap.parents.items()
+    few = ", ".join(f"{name} ({count} held out)" for name, count in counts if count < FEW_PARENTS or name in lopsided)
     warnings = [
-        f"{name} has few held-out parents ({count}), so its figures are uncertain. "
-        "More documents or a finer parent would help."
-        for name, count in bootstrap.parents.items()
-        if count < FEW_PARENTS
-    ]
+        f"These sources have few parents, such as books or repositories, so their figures are uncertain: {few}. "
+        "More documents or a finer `parent_field` would help."
+    ] * bool(few)
     if holds < CLOSE_PERCENT:
         subject = "The rule's own decision" if rule.choose else "The decision"
         warnings.insert(0, f"{subject} is close: it holds in {holds:.1f}% of resamples. More held-out text would help.")

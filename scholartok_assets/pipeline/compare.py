@@ -63,4 +63,5 @@ def compare(
         passages=passages(text, tokenizers) if with_passages else [],
         scripts=by_script(text, {name: tokenizers[name] for name in lossless}),
     )
-    return Findings(", ".join(inputs), Evaluation(candidates=measures), evidence, comparisons)
+    origins = {name: file.pinned for name, file in files.items() if file.pinned}
+    return Findings(", ".join(inputs), Evaluation(candidates=measures), evidence, comparisons, origins=origins)

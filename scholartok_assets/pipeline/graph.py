@@ -92,6 +92,10 @@ class Check:
     blocking: bool = True
     explain: Callable[[Any], str] | None = None  # says why it has failed
 
+    def failure(self, value: Any) -> str | None:
+        """Why it fails, as far as it can tell. None if it passes."""
+        return None if self.passes(value) else self.explain(value) if self.explain else ""
+
 
 @dataclass(frozen=True, eq=False)
 class Node(Generic[T]):

@@ -18,9 +18,9 @@ from scholartok_assets.release.links import adopt_first, follow, move_link
 
 
 def _publish(run: Run, release: Artifact[StoredRelease], graph: Artifacts) -> None:
-    """A refresh never moves `current`, and an experiment moves no link."""
+    """The first release becomes `current`. An experiment moves no link."""
     folder, recipe, pins = release.content.folder, recipe_used(run.recipe, graph), graph.of(observe)
-    if run.purpose == "run":
+    if run.purpose != "experiment":
         adopt_first(folder)
     revisions = {name: pin.revision for name, pin in pins.items()}
     newer = {} if run.purpose == "refresh" else newer_pins(run.home, recipe, revisions)

@@ -1,10 +1,8 @@
 """A sweep's variants on one held-out text. Each has its own too, but figures on different texts cannot be compared."""
 
-import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
@@ -12,93 +10,114 @@ from scholartok_assets.encoding.tokenizer_files import TokenizerFile
 from scholartok_assets.evaluation.heldout import HeldOut, encode_held_out
 from scholartok_assets.evaluation.intervals import Bootstrap, Comparison
 from scholartok_assets.evaluation.metrics import Measures, measure
-from scholartok_assets.pipeline.graph import Artifacts, Run, make_all, with_ancestors
-from scholartok_assets.pipeline.steps import tokenizer_graph
-from scholartok_assets.recipe.overrides import with_overrides
+from scholartok_assets.evaluation.winner import Verdict, find_winner
 from scholartok_assets.recipe.schema import Recipe
 from scholartok_assets.release.checksums import read_manifest
 from scholartok_assets.release.ledger import StoredRelease
-from scholartok_assets.storage.home import Home
-from scholartok_assets.util.errors import InputError, ScholartokError
+from scholartok_assets.report.page import saving_text
+from scholartok_assets.util.errors import InputError
 from scholartok_assets.util.records import digest
+from scholartok_assets.util.text import size
 
-log = logging.getLogger("scholartok")
+Table = tuple[tuple[str, ...], list[tuple[str, ...]]]  # a header and rows
 
 
 @dataclass(frozen=True)
 class Standings:
     """Of one tokenizer of each variant."""
 
+    candidates: Mapping[str, str]
     measures: dict[str, Measures]
     comparisons: dict[str, Comparison]  # against the first variant
+    verdict: Verdict
+
+    def by_source(self) -> Table:
+        (_, first), *others = self.comparisons.items()
+        rows = [(name, *map(saving_text, own.sources.values())) for name, own in others]
+        return ("Saves, by source", *first.sources), rows if len(first.sources) > 1 else []
 
 
 @dataclass(frozen=True)
 class Sweep:
+    keys: str
+    releases: Mapping[str, StoredRelease]  # by variant
+    failed: list[str]
     text: str  # which held-out text it is, in words
     digest: str
     selected: Standings
     # Where the variants select different candidates, that would hide what the swept setting does at one size.
     alike: dict[str, Standings]  # by a candidate that one of them has selected, and that all have
 
+    @property
+    def first(self) -> str:
+        return next(iter(self.releases))
 
-def _split(release: StoredRelease, name: str) -> Path:
-    return Path(release.home.root, read_manifest(release.folder)["splits"][name])
+    def _table(self, standings: Standings) -> Table:
+        rows = [
+            (
+                *(name, self.releases[name].version, standings.candidates[name]),
+                *(f"{own.tokens:,}", f"{own.bytes_per_token:.3f}"),
+                saving_text(standings.comparisons[name]) if name != self.first else "",
+            )
+            for name, own in standings.measures.items()
+        ]
+        header = self.keys, "Release", "Tokenizer", "Tokens", "Bytes/token", "Saves (95% interval)"
+        return header, [*rows, *((name, "failed", "", "", "", "") for name in self.failed)]
+
+    def told(self) -> list[str | Table]:
+        """For the terminal and for MLflow."""
+        amount = size(self.selected.measures[self.first].bytes)
+        parts: list[str | Table] = [
+            self.selected.verdict.reason,
+            f"Each variant's selected tokenizer, on {self.text} ({amount}). Savings are against {self.first}.",
+            self._table(self.selected),
+            self.selected.by_source(),
+        ]
+        for candidate, standings in self.alike.items():
+            parts += [f"They select different candidates, which is a part of those savings. With {candidate} for all:"]
+            parts += [self._table(standings), standings.by_source()]
+        return [part for part in parts if isinstance(part, str) or part[1]]
 
 
-def _own_held_out(recipe: Recipe, variants: Sequence[Mapping[str, Any]], home: Home) -> Path:
-    """That of the recipe, with the settings that all variants share. It does not depend on the training size."""
-    shared = {key: value for key, value in variants[0].items() if all(own[key] == value for own in variants)}
-    own = with_overrides(recipe, shared)
-    own = own.model_copy(update={"training_utf8_bytes": min(own.training_utf8_bytes, own.validation_utf8_bytes)})
-    nodes, made = with_ancestors(node for node in tokenizer_graph(own) if node.key == "split/validation"), Artifacts()
-    make_all(nodes, made, Run(own, home, "experiment"))
-    return Path(made["split/validation"].value.path)
+def _split(release: StoredRelease, name: str) -> HeldOut:
+    return HeldOut.read(Path(release.home.root, read_manifest(release.folder)["splits"][name]))
 
 
-def _common_held_out(
-    recipe: Recipe, variants: Sequence[Mapping[str, Any]], releases: Mapping[str, StoredRelease]
-) -> tuple[Path, str]:
-    name, first = next(iter(releases.items()))
-    sources = (read_manifest(release.folder)["sources"].values() for release in releases.values())
-    if len({digest([counts["validation"]["digest"] for counts in own]) for own in sources}) == 1:
-        return _split(first, "validation"), "the held-out text that they share"
-    log.info("Sampling one held-out text for all variants")
-    try:
-        return _own_held_out(recipe, variants, first.home), "the recipe's own held-out text"
-    except ScholartokError as error:
-        log.warning("Warning: the recipe's own held-out text cannot be made, so the first variant's is used. %s", error)
-        return _split(first, "validation"), f"the held-out text of {name}"
-
-
-def _standings(files: Mapping[str, TokenizerFile], held_out: HeldOut, recipe: Recipe) -> Standings:
+def _standings(
+    releases: Mapping[str, StoredRelease], candidates: Mapping[str, str], held_out: HeldOut, recipe: Recipe
+) -> Standings:
+    files: dict[str, TokenizerFile] = {name: releases[name].candidate(own) for name, own in candidates.items()}
     measures, counts = {}, {}
     for name, file in files.items():
         encoded = encode_held_out(file.read(), held_out.texts)
         measures[name] = measure(held_out, encoded, held_out.weights_percent, recipe.model.context)
         counts[name] = encoded.tokens.lengths
     bootstrap = Bootstrap.of(held_out.chunks, counts, recipe.seed)
-    return Standings(measures, {name: bootstrap.compare(next(iter(files)), name) for name in files})
+    comparisons = {name: bootstrap.compare(next(iter(files)), name) for name in files}
+    return Standings(candidates, measures, comparisons, find_winner(bootstrap, measures, recipe.selection))
 
 
-def measure_together(
-    recipe: Recipe, variants: Sequence[Mapping[str, Any]], releases: Mapping[str, StoredRelease]
-) -> Sweep:
-    path, words = _common_held_out(recipe, variants, releases)
-    chunks = whole = HeldOut.read(path).chunks
-    for train in {_split(release, "train") for release in releases.values()}:
-        trained = HeldOut.read(train).chunks  # under other settings, a held-out chunk may have been training text
-        chunks = chunks.filter(~pl.col("text").is_in(trained["text"].implode()))
+def measure_together(recipe: Recipe, keys: str, made: Mapping[str, StoredRelease | None]) -> Sweep:
+    """`made` is by variant, the recipe's own first, and has None for one that failed."""
+    releases = {name: release for name, release in made.items() if release}
+    name, first = next(iter(releases.items()))
+    words = "the recipe's own held-out text" if name == next(iter(made)) else f"the held-out text of {name}"
+    chunks = whole = _split(first, "validation").chunks
+    for release in releases.values():  # under other settings, a held-out chunk may have been training text
+        chunks = chunks.filter(~pl.col("text").is_in(_split(release, "train").chunks["text"].implode()))
     if chunks.is_empty():
         raise InputError("The variants cannot be compared: together they have trained on all of the held-out text.")
     if left_out := len(whole) - len(chunks):
         words += f", less {left_out:,} chunks that a variant has trained on"
     held_out, selected = HeldOut(chunks), {name: release.selection.selected for name, release in releases.items()}
-
-    def standings(candidates: Mapping[str, str]) -> Standings:
-        return _standings({name: releases[name].candidate(own) for name, own in candidates.items()}, held_out, recipe)
-
     differing = dict.fromkeys(selected.values()) if len(set(selected.values())) > 1 else {}
     shared = [own for own in differing if all(own in release.evaluation.candidates for release in releases.values())]
-    alike = {own: standings(dict.fromkeys(releases, own)) for own in shared}
-    return Sweep(words, digest(held_out.texts)[:12], standings(selected), alike)
+    return Sweep(
+        keys=keys,
+        releases=releases,
+        failed=[name for name in made if name not in releases],
+        text=words,
+        digest=digest(held_out.texts)[:12],
+        selected=_standings(releases, selected, held_out, recipe),
+        alike={own: _standings(releases, dict.fromkeys(releases, own), held_out, recipe) for own in shared},
+    )

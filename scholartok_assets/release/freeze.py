@@ -57,8 +57,7 @@ def freeze(
 ) -> Content:
     """`recipe` is portable. The same content is the same release, which is then left as it is.
 
-    The drift is no part of the version, since it says how the release stood in one home at one time. Nor is the
-    corpus's token budget, which the report mentions.
+    The drift is no part of the version, since it says how the release stood in one home at one time.
     """
     selection = findings.selection
     assert selection

@@ -45,7 +45,7 @@ def advice_on_pins(release: Path) -> str:
 
 
 def standing(release: StoredRelease, *, adopt_with: str | None = None) -> str:
-    """How the release stands to `current`, and what to do. Nobody is advised to go back to older data."""
+    """How the release stands to `current`, and what to do. Nobody is sent to older data, or to more tokens."""
     ledger, current = release.ledger, follow(release.folder.with_name("current"))
     if ledger.newer_pins:
         pins = "; ".join(f"{name} to {revision}" for name, revision in ledger.newer_pins.items())
@@ -59,6 +59,7 @@ def standing(release: StoredRelease, *, adopt_with: str | None = None) -> str:
     if current == release.folder.resolve():
         return "It is `current`, the frozen tokenizer."
     where = f"`current` is still {current.name}." if current else "No release is `current` yet."
-    if release.drift and release.drift.outcome == "same":
+    drift = release.drift
+    if current and not (drift and drift.outcome != "same" and drift.saving_percent >= 0):
         return where
     return f"{where} To adopt this release: {adopt_with or f'scholartok promote {shlex.quote(str(release.folder))}'}"

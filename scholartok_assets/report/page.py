@@ -7,15 +7,14 @@ from dataclasses import dataclass, field
 
 from jinja2 import Template
 
-from scholartok_assets.evaluation import scaling
 from scholartok_assets.evaluation.audit import RARE
-from scholartok_assets.evaluation.cost import body_of
 from scholartok_assets.evaluation.drift import Drift
 from scholartok_assets.evaluation.evidence import Evidence
 from scholartok_assets.evaluation.intervals import Comparison, Saving
 from scholartok_assets.evaluation.leakage import Leakage
 from scholartok_assets.evaluation.metrics import Evaluation
 from scholartok_assets.evaluation.selection import Selection
+from scholartok_assets.recipe.addresses import is_commit
 from scholartok_assets.recipe.schema import Recipe
 from scholartok_assets.report import plots
 from scholartok_assets.report.environment import report_environment
@@ -37,7 +36,7 @@ class Findings:
     counts: Mapping[str, SourceCounts] = field(default_factory=dict)
     synthetic_percent: float = 0.0
     drift: Drift | None = None
-    token_budget: int | None = None
+    origins: Mapping[str, str] = field(default_factory=dict)  # of outside tokenizers: OWNER/NAME@COMMIT, or a path
 
 
 @dataclass(frozen=True)
@@ -59,12 +58,6 @@ def saving_text(saving: Saving) -> str:
     return f"{saving.saving_percent:.2f}%" + (f" ({interval[0]:.2f} to {interval[1]:.2f})" if interval else "")
 
 
-def _optima(findings: Findings) -> dict[str, scaling.Optimum]:
-    model = findings.evidence.model
-    body = body_of(model, min(measured.vocab_size for measured in findings.evaluation.candidates.values()))
-    return scaling.optima(model, body, findings.token_budget) if body > 0 else {}
-
-
 def _shortened(tokens: Sequence[str]) -> list[str]:
     return [run for _, run in numbered_runs(dict(enumerate(tokens)))]
 
@@ -73,6 +66,7 @@ def _shortened(tokens: Sequence[str]) -> list[str]:
 def _template() -> Template:
     environment = report_environment(__package__)
     environment.filters |= {"saving": saving_text, "shortened": _shortened}
+    environment.tests["pinned"] = lambda origin: is_commit(origin.partition("@")[2])
     return environment.get_template("report.html.jinja")
 
 
@@ -86,5 +80,5 @@ def is_signed(content: bytes) -> bool:
 
 
 def render(findings: Findings, release: Identity | None = None) -> str:
-    helpers = {"plots": plots, "scaling": scaling, "rare": RARE, "count": "{:,}".format, "size": size}
-    return _template().render(vars(findings), release=release, optima=_optima(findings) if release else {}, **helpers)
+    helpers = {"plots": plots, "rare": RARE, "count": "{:,}".format, "size": size}
+    return _template().render(vars(findings), release=release, **helpers)

@@ -1,6 +1,9 @@
 """Plots as self-contained SVG. Three kinds of chart do not need a plotting library's second of start-up."""
 
+import itertools
 import math
+import re
+import textwrap
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -12,7 +15,8 @@ from scholartok_assets.evaluation.metrics import Figures
 from scholartok_assets.recipe.schema import Rule
 from scholartok_assets.util.text import printable
 
-WIDTH, LEFT, RIGHT, ROW = 760, 170, 690, 22
+WIDTH, LEFT, RIGHT, ROW, LINE = 760, 220, 690, 22, 14
+LABEL, TITLE = 27, 100  # characters in a line
 INK, MUTED, GRID = "#1c2430", "#667085", "#e6e9ee"
 COLOURS = ("#1f63b5", "#c8560c", "#1b7f5c", "#8a4fb3", "#a3343f", "#5b6770")
 
@@ -45,8 +49,24 @@ def _text(x: float, y: float, words: str, anchor: str = "start", colour: str = I
     return _tag("text", printable(words), x=x, y=y + 4, text_anchor=anchor, fill=colour, font_weight=weight)
 
 
+def _lines(name: str) -> list[str]:
+    """Names often differ only at their ends, so they are broken and never cut."""
+    lines = [""]
+    for piece in re.findall(rf"[^ _/-]{{1,{LABEL - 1}}}[ _/-]?|.", name):
+        lines += [""] * (len(lines[-1] + piece) > LABEL)
+        lines[-1] += piece
+    return lines
+
+
+def _rows(names: Iterable[str], top: float) -> tuple[list[float], float]:
+    """The middle of each one's row, and where the last row ends."""
+    edges = list(itertools.accumulate((ROW + LINE * (len(_lines(name)) - 1) for name in names), initial=top))
+    return [(above + below) / 2 for above, below in itertools.pairwise(edges)], edges[-1]
+
+
 def _row_label(y: float, name: str, weight: int = 400) -> Markup:
-    return _text(LEFT - 12, y, name if len(name) < 24 else name[:22] + "…", "end", weight=weight)
+    top = y - LINE * (len(lines := _lines(name)) - 1) / 2
+    return Markup().join(_text(LEFT - 12, top + LINE * n, line, "end", weight=weight) for n, line in enumerate(lines))
 
 
 def _line(x1: float, y1: float, x2: float, y2: float, colour: str, width: float = 1, dash: str = "none") -> Markup:
@@ -58,7 +78,8 @@ def _percent_axis(x: _Scale, top: float, bottom: float, title: str) -> list[Mark
         _line(x(t), top, x(t), bottom, GRID if t else MUTED) + _text(x(t), bottom + 12, f"{t:g}%", "middle", MUTED)
         for t in x.ticks()
     ]
-    return [*grid, _text((LEFT + RIGHT) / 2, bottom + 32, title, "middle", MUTED)]
+    lines = enumerate(textwrap.wrap(title, TITLE, max_lines=2))
+    return [*grid, *(_text(WIDTH / 2, bottom + 30 + LINE * n, line, "middle", MUTED) for n, line in lines)]
 
 
 def _svg(title: str, height: float, marks: Iterable[Markup]) -> Markup:
@@ -78,8 +99,7 @@ def savings_plot(comparison: Comparison, rule: Rule | None) -> Markup:
     values += [rule.min_total_saving_percent, -rule.max_source_regression_percent] if rule else []
     margin = (max(values) - min(values)) * 0.06 or 1
     x = _Scale(min(values) - margin, max(values) + margin, LEFT, RIGHT)
-    heights = [42, *(86 + ROW * index for index in range(len(rows) - 1))]
-    bottom = heights[-1] + 16
+    heights, bottom = _rows(comparison.sources, 77)
     title = f"Held-out tokens that {comparison.challenger} saves against {comparison.incumbent}, with 95% intervals"
     marks = _percent_axis(x, 24, bottom, title)
     if rule:
@@ -106,7 +126,7 @@ def savings_plot(comparison: Comparison, rule: Rule | None) -> Markup:
                 600,
             ),
         ]
-    for index, ((name, saving), y) in enumerate(zip(rows, heights, strict=True)):
+    for index, ((name, saving), y) in enumerate(zip(rows, [42, *heights], strict=True)):
         weight = 400 if index else 700
         if interval := saving.saving_interval_percent:
             marks.append(_line(x(interval[0]), y, x(interval[1]), y, COLOURS[0], 2))
@@ -115,24 +135,23 @@ def savings_plot(comparison: Comparison, rule: Rule | None) -> Markup:
             _row_label(y, name, weight),
             _text(WIDTH - 8, y, f"{saving.saving_percent:.2f}%", "end", weight=weight),
         ]
-    return _svg(title, bottom + 46, marks)
+    return _svg(title, bottom + 54, marks)
 
 
 def shares_plot(sources: Mapping[str, Figures]) -> Markup:
     x = _Scale(0, 1.05 * max(max(f.weight_percent, f.token_share_percent) for f in sources.values()), LEFT, RIGHT)
-    bottom = 30 + ROW * len(sources)
+    heights, bottom = _rows(sources, 29)
     title = "Share of bytes asked for, and share of tokens that results"
     marks = _percent_axis(x, 26, bottom, title)
     marks += [_text(LEFT, 12, "■ bytes asked for", colour=MUTED), _text(LEFT + 130, 12, "■ tokens", colour=COLOURS[0])]
-    for index, (name, figures) in enumerate(sources.items()):
-        y = 40 + ROW * index
+    for y, (name, figures) in zip(heights, sources.items(), strict=True):
         marks += [_row_label(y, name), _text(WIDTH - 8, y, f"{figures.token_share_percent:.1f}%", "end")]
         for top, share, colour in (
             (y - 8, figures.weight_percent, "#b4bcc8"),
             (y, figures.token_share_percent, COLOURS[0]),
         ):
             marks.append(_tag("rect", x=LEFT, y=top, width=round(x(share) - LEFT, 1), height=7.5, fill=colour))
-    return _svg(title, bottom + 46, marks)
+    return _svg(title, bottom + 54, marks)
 
 
 def curve_plot(
@@ -147,7 +166,7 @@ def curve_plot(
     title = f"Held-out tokens against {axis}"
     marks = [_line(86, y(t), RIGHT, y(t), GRID) + _text(78, y(t), f"{t:,.0f}", "end", MUTED) for t in y.ticks()]
     marks.append(_text(WIDTH / 2, 276, f"{title} (logarithmic)", "middle", MUTED))
-    labelled: list[float] = []
+    labelled, valued = list[float](), list[float]()
     for place in [*marked, *(p for p in places if not p & p - 1), *(() if marked else places)]:
         if all(abs(x(math.log(place)) - other) > 52 for other in labelled):
             labelled.append(x(math.log(place)))
@@ -159,7 +178,10 @@ def curve_plot(
         )
         for (across, up), point in zip(spots, line, strict=True):
             marks.append(_tag("circle", cx=across, cy=up, r=5 if point.at in marked else 2.5, fill=colour))
-            if point.at in marked:
+            if point.at in marked and all(abs(across - other) > 70 for other in valued):
+                valued.append(across)
                 marks.append(_text(across, up - 16, f"{point.tokens:,}", "middle", colour, 600))
-        marks.append(_text(100 + 150 * index, 10, f"● {name}" if len(series) > 1 else "", colour=colour))
+        marks.append(
+            _text(100 + min(150, 620 / len(series)) * index, 10, f"● {name}" if len(series) > 1 else "", colour=colour)
+        )
     return _svg(title, 290, marks)

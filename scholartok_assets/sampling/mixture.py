@@ -92,14 +92,19 @@ class Mixture(Summary):
 
     @property
     def notices(self) -> list[str]:
-        """Where the mixture is not quite what the recipe asks for."""
-        notices = []
-        for split, asked in self.settings.totals.items():
-            if sum(counts.quota for counts in self.counts(split).values()) < asked:
-                notices.append(f"The {split} split was shrunk from {size(asked)} to {size(self.bytes(split))}.")
-            if few := [name for name, counts in self.counts(split).items() if counts.too_few_parents]:
-                notices.append(f"Too few parents in {', '.join(few)}: one gives over a tenth of the {split} quota.")
-        return notices
+        """Where the mixture is smaller than the recipe asks for."""
+        return [
+            f"The {split} split was shrunk from {size(asked)} to {size(self.bytes(split))}."
+            for split, asked in self.settings.totals.items()
+            if sum(counts.quota for counts in self.counts(split).values()) < asked
+        ]
+
+    @property
+    def lopsided(self) -> list[str]:
+        """The sources with so few parents that one gives over a tenth of a quota."""
+        return [
+            name for name, own in self.sources.items() if own.train.too_few_parents or own.validation.too_few_parents
+        ]
 
 
 class _SpareExhaustedError(Exception):

@@ -4,7 +4,7 @@ from typing import Literal
 
 from scholartok_assets.util.records import Record, Versioned
 
-Purpose = Literal["run", "refresh", "experiment", "corpus"]
+Purpose = Literal["run", "refresh", "experiment", "corpus", "sweep"]
 
 
 class Dataset(Record):
@@ -21,8 +21,9 @@ class RunEntry(Record):
     curves: dict[str, list[tuple[int, float]]] = {}
     tags: dict[str, str]
     note: str = ""
-    files: list[str] = []
+    files: list[str] = []  # of a folder, all that it holds
     files_key: str = ""
+    dagster_run: str = ""  # if it is not the entry's
 
 
 class Entry(Versioned):
@@ -31,9 +32,10 @@ class Entry(Versioned):
     experiment: str
     recipe_id: str
     purpose: Purpose
-    overrides: str
+    overrides: str  # or a sweep's keys
+    ran_at: str = ""
     dagster_run: str
-    dagster_url: str
     datasets: list[Dataset]
     parent: RunEntry
     children: dict[str, RunEntry]
+    columns: list[str] = []  # metrics, for a saved view of the children that is sorted by the first

@@ -6,6 +6,7 @@ Loading MLflow and creating its store take seconds and 250 MiB. Apart, they over
 import json
 import logging
 import os
+import re
 import sqlite3
 import sys
 import time
@@ -24,7 +25,9 @@ from scholartok_assets.tracking.entries import Entry, RunEntry
 from scholartok_assets.util.errors import explain
 from scholartok_assets.util.records import digest
 
-KEY, RECIPE, FILES, NOTE = "scholartok.key", "scholartok.recipe", "scholartok.files", "mlflow.note.content"
+KEY, RECIPE, RAN_AT, FILES = (f"scholartok.{name}" for name in ("key", "recipe", "ran_at", "files"))
+NOTE, DAGSTER_RUN, DAGSTER_URL = "mlflow.note.content", "dagster.run_id", "dagster.run_url"
+_OWN_LINK = re.compile(r"http://127\.0\.0\.1:\d+(?=(/runs/)|/\S*/report\.html)")
 
 
 def _create_store(home: Home) -> None:
@@ -66,6 +69,7 @@ class Client:
 
     def __init__(self, home: Home) -> None:
         self.home, self.lock = home, home.locks / "mlflow"
+        self.upload_error: str | None = None  # after one, no more files are sent
         with locked(self.lock):
             if not os.environ.get("MLFLOW_TRACKING_URI"):
                 (_follow_move if (home.mlflow / "mlflow.db").exists() else _create_store)(home)
@@ -81,8 +85,23 @@ class Client:
             for unsent in sorted(self.home.unsent.glob("[!.]*")):
                 with suppress(Exception):  # it stays for a later run, and must not cost this one its record
                     self._record(Entry.model_validate(read_json(unsent)))
-                    unsent.unlink()
-            return self._record(Entry.model_validate(entry))
+                    if not self.upload_error:
+                        unsent.unlink()
+            return self._record(Entry.model_validate(entry)) | {"upload_error": self.upload_error}
+
+    def relink(self, dagster_runs: list[str]) -> None:
+        """Lead the links of the runs that these have recorded to the ports on which the home is now served."""
+        own, token = set(dagster_runs), None
+        dagster, reports = self.home.address("dagster"), self.home.address("reports")
+        experiments = [one.experiment_id for one in self.mlflow.search_experiments()]
+        while page := self.mlflow.search_runs(experiments, f"tags.`{KEY}` != ''", page_token=token):
+            for run in (run for run in page if run.data.tags.get(DAGSTER_RUN) in own):
+                held = {name: run.data.tags.get(name, "") for name in (NOTE, DAGSTER_URL)}
+                for name, then in held.items():
+                    if (now := _OWN_LINK.sub(lambda link: dagster if link[1] else reports, then)) != then:
+                        self.mlflow.set_tag(run.info.run_id, name, now)
+            if not (token := page.token):
+                break
 
     def _experiment(self, name: str) -> str:
         if not (found := self.mlflow.get_experiment_by_name(name)):
@@ -96,11 +115,13 @@ class Client:
 
     def _find(self, experiment: str, tag: str, value: str) -> Run | None:
         """Deleted runs count too, since a new parent would leave the old one's children without any."""
-        return next(iter(self.mlflow.search_runs([experiment], f"tags.`{tag}` = '{value}'", ViewType.ALL, 1)), None)
+        last_first = [f"tags.`{RAN_AT}` DESC"]
+        found = self.mlflow.search_runs([experiment], f"tags.`{tag}` = '{value}'", ViewType.ALL, 1, last_first)
+        return next(iter(found), None)
 
     def _name(self, experiment: str, entry: Entry) -> str:
         """What kind of run it is comes first, since MLflow's table shows little more."""
-        kind = f"experiment {entry.overrides}".strip() if entry.purpose == "experiment" else entry.purpose
+        kind = f"{entry.purpose} {entry.overrides}".strip()
         if kind == "run":
             last = self._find(experiment, RECIPE, digest(entry.recipe_id)[:20])
             kind = f"edit {_edited(last.data.params, entry.parent.params)}".strip() if last else "first run"
@@ -111,9 +132,10 @@ class Client:
         parent = self._find(experiment, KEY, entry.parent.key) or self.mlflow.create_run(
             experiment, tags={KEY: entry.parent.key}, run_name=self._name(experiment, entry)
         )
-        own_recipe = {} if entry.purpose in ("experiment", "corpus") else {RECIPE: digest(entry.recipe_id)[:20]}
-        self._fill(parent, entry.parent, entry, own_recipe)
-        children = {}
+        ran_at = max(entry.ran_at, parent.data.tags.get(RAN_AT, ""))
+        own_recipe = {RECIPE: digest(entry.recipe_id)[:20], RAN_AT: ran_at}
+        self._fill(parent, entry.parent, entry, own_recipe if entry.purpose in ("run", "refresh") else {})
+        children, filled = {}, [(parent, entry.parent)]
         for name, child in entry.children.items():
             nested = {"mlflow.parentRunId": parent.info.run_id}
             run = self._find(experiment, KEY, child.key) or self.mlflow.create_run(
@@ -121,6 +143,11 @@ class Client:
             )
             self._fill(run, child, entry, nested)
             children[name] = run.info.run_id
+            filled.append((run, child))
+        if entry.columns:
+            self._save_view(parent, entry.columns)
+        for run, own in filled:
+            self._upload(run, own)
         return {"experiment": experiment, "parent": parent.info.run_id, "children": children}
 
     def _fill(self, run: Run, own: RunEntry, entry: Entry, tags: dict[str, str]) -> None:
@@ -131,19 +158,17 @@ class Client:
             context = [InputTag("mlflow.data.context", "training")]
             self.mlflow.log_inputs(run_id, [DatasetInput(Dataset(**dict(one)), context) for one in entry.datasets])
         tags = tags | own.tags
-        if own.files and held.tags.get(FILES) != own.files_key and all(map(os.path.exists, own.files)):
-            for file in own.files:
-                self.mlflow.log_artifact(run_id, file)
-            tags[FILES] = own.files_key
         metrics = [
             Metric(name, value, now, 0) for name, value in own.metrics.items() if held.metrics.get(name) != value
         ]
         for name in own.curves.keys() - held.metrics.keys():
             metrics += [Metric(name, value, now, step) for step, value in own.curves[name]]
         # The link leads to the Dagster run that last added a result, and a release is the last result of all.
-        if "release" not in held.tags and (metrics or "release" in tags or "dagster.run_id" not in held.tags):
-            note = f"{own.note}\n\n[Open the Dagster run]({entry.dagster_url})".strip()
-            tags |= {"dagster.run_id": entry.dagster_run, "dagster.run_url": entry.dagster_url, NOTE: note}
+        if "release" not in held.tags and (metrics or "release" in tags or DAGSTER_RUN not in held.tags):
+            dagster_run = own.dagster_run or entry.dagster_run
+            url = f"{self.home.address('dagster')}/runs/{dagster_run}"
+            note = f"{own.note}\n\n[Open the Dagster run]({url})".strip()
+            tags |= {DAGSTER_RUN: dagster_run, DAGSTER_URL: url, NOTE: note}
         self.mlflow.log_batch(
             run_id,
             metrics,
@@ -152,6 +177,26 @@ class Client:
         )
         if run.info.status != "FINISHED":
             self.mlflow.set_terminated(run_id, "FINISHED")
+
+    def _save_view(self, parent: Run, metrics: list[str]) -> None:
+        """As the Share button does. A link alone cannot choose the table's columns."""
+        run_id, columns = parent.info.run_id, [f"metrics.`{name}`" for name in metrics]
+        view = {"searchFilter": f"tags.`mlflow.parentRunId` = '{run_id}'", "selectedColumns": columns}
+        state = json.dumps(view | {"orderByKey": columns[0], "orderByAsc": True})
+        self.mlflow.set_experiment_tag(parent.info.experiment_id, f"mlflow.sharedViewState.{run_id}", state)
+
+    def _upload(self, run: Run, own: RunEntry) -> None:
+        """Files go to another store than the figures, which may fail alone."""
+        is_due = own.files and run.data.tags.get(FILES) != own.files_key and all(map(os.path.exists, own.files))
+        if self.upload_error or not is_due:
+            return
+        try:
+            for file in own.files:
+                (self.mlflow.log_artifacts if os.path.isdir(file) else self.mlflow.log_artifact)(run.info.run_id, file)
+        except Exception as error:  # each kind of store raises its own
+            self.upload_error = f"{run.info.artifact_uri.rpartition(run.info.run_id)[0]}: {explain(error) or error}"
+        else:
+            self.mlflow.set_tag(run.info.run_id, FILES, own.files_key)
 
 
 def serve(home: Home) -> None:

@@ -4,14 +4,17 @@ import json
 import logging
 import os
 from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import urlsplit
 
 from pydantic import BaseModel
 
 from scholartok_assets.corpus.folders import report_url
+from scholartok_assets.corpus.inspect.advice import warnings_of
 from scholartok_assets.corpus.manifest import REPORT
 from scholartok_assets.corpus.mix_file import MIX
+from scholartok_assets.evaluation.drift import Change
 from scholartok_assets.evaluation.intervals import Comparison
 from scholartok_assets.evaluation.selection import Selection
 from scholartok_assets.pipeline.graph import Artifacts, Node, Run
@@ -57,11 +60,11 @@ def _leaves(value: object, path: str = "") -> Iterator[tuple[str, object]]:
         yield path[:250], value
 
 
-def _metrics(values: Mapping[str, object]) -> dict[str, float]:
+def as_metrics(values: Mapping[str, object]) -> dict[str, float]:
     return {name: v for name, v in _leaves(values) if isinstance(v, int | float) and "format_version" not in name}
 
 
-def _as_params(settings: Mapping[str, object]) -> dict[str, str]:
+def as_params(settings: Mapping[str, object]) -> dict[str, str]:
     return {name: v if isinstance(v, str) else json.dumps(v) for name, v in _leaves(settings) if v not in (None, [])}
 
 
@@ -70,7 +73,7 @@ def _params(recipe: Recipe, pins: Mapping[str, Pin]) -> dict[str, str]:
     settings["sources"] = {
         s["name"]: s | {"name": None, "revision": pins[s["name"]].revision} for s in settings["sources"]
     }
-    return _as_params(settings)
+    return as_params(settings)
 
 
 def _dataset(source: Source, pin: Pin) -> Dataset:
@@ -111,13 +114,13 @@ def _parent(graph: Artifacts, common: RunEntry) -> RunEntry:
             comparisons_without_leaks=_by_pair(audit.found.comparisons_without_leaks),
         )
     if release:
-        files = [str(path) for path in sorted(release.folder.iterdir()) if path.is_file()]
+        files = [str(release.folder)]
         figures["synthetic_percent"] = read_manifest(release.folder)["synthetic_percent"]
         if drift := release.drift:
-            figures["drift"], tags["drift"] = drift, drift.verdict
+            figures["drift"], tags["drift"] = {drift.frozen_version: drift}, drift.verdict
     curves = {f"tokens_by_{name}": [(point.at % 2**63, point.tokens) for point in line] for name, line in lines.items()}
-    own = {"metrics": _metrics(figures), "curves": curves, "tags": common.tags | tags, "files": files}
-    return RunEntry.model_validate(dict(common, **own, files_key=release.version if release else ""))
+    own = {"metrics": as_metrics(figures), "curves": curves, "tags": common.tags | tags, "files": files}
+    return RunEntry.model_validate(dict(common, **own, files_key=f"{release.version}/" if release else ""))
 
 
 def _child(graph: Artifacts, common: RunEntry, name: str) -> RunEntry:
@@ -126,12 +129,13 @@ def _child(graph: Artifacts, common: RunEntry, name: str) -> RunEntry:
     figures: dict[str, object] = {}
     params, tags = {"tokenizer_name": name}, {"role": "candidate" if name in candidates else "baseline"}
     if measured := graph.of(measurement).get(name):
-        figures |= dict(measured.measures)
+        figures |= dict(measured.measures) if measured.is_credible else {"vocab_size": measured.measures.vocab_size}
         params["vocab_size"] = str(measured.measures.vocab_size)
     if selection:
-        figures["comparison"] = next(
-            (c for c in selection.comparisons + selection.others if c.challenger == name), None
-        )
+        if measured and measured.is_credible:  # the rule's own comparisons are against different tokenizers
+            first = graph.of(measurement)[selection.contenders[0]].measures
+            saving = Change.between(first.tokens, measured.measures.tokens).saving_percent
+            figures["against"] = {selection.contenders[0]: {"saving_percent": saving}}
         tags["selected"] = str(name == selection.selected).lower()
         tags["rule_selected"] = str(name == selection.rule_selected).lower()
     if evidence:
@@ -142,7 +146,7 @@ def _child(graph: Artifacts, common: RunEntry, name: str) -> RunEntry:
     return RunEntry(
         key=digest(common.key, name)[:20],
         params=common.params | params,
-        metrics=_metrics(figures),
+        metrics=as_metrics(figures),
         tags=common.tags | tags,
         note=common.note,
         files=[str(file.path)],
@@ -151,8 +155,8 @@ def _child(graph: Artifacts, common: RunEntry, name: str) -> RunEntry:
 
 
 def _note(selection: Selection | None, release: StoredRelease | None) -> str:
-    lines = [markdown(selection.reason)] if selection else []
-    lines += [markdown(release.drift.verdict)] if release and release.drift else []
+    lines, drift = [markdown(selection.reason)] if selection else [], release.drift if release else None
+    lines += [markdown(f"While {drift.frozen_version} was frozen: {drift.verdict}")] if drift else []
     lines += [f"[Read the report]({release.report_url})"] if release and release.report_url else []
     return "\n\n".join(lines)
 
@@ -166,7 +170,7 @@ def _in_run(
         purpose=purpose,
         overrides=describe_overrides(run.overrides)[:120],
         dagster_run=run.id,
-        dagster_url=f"{run.home.address('dagster')}/runs/{run.id}",
+        ran_at=datetime.now(UTC).isoformat(),
         datasets=datasets,
         parent=parent,
         children=children,
@@ -181,11 +185,12 @@ def _entry(run: Run, graph: Artifacts) -> Entry:
     recipe, _ = as_released(used, graph)
     apart = sorted(own.file.digest for own in outside) + (["experiment"] if run.purpose == "experiment" else [])
     apart += [template.source for template in graph.of(fetch_template).values()]
+    held_out = digest([counts.validation.digest for counts in graph.one(mixture).sources.values()])
     common = RunEntry(
         key=digest(recipe.choices, [pins[source.name].fingerprint for source in recipe.sources], *apart)[:20],
         params=_params(recipe, pins),
         metrics={},
-        tags={"release": release.version} if release else {},
+        tags={"held_out": held_out[:12]} | ({"release": release.version} if release else {}),
         note=_note(selection, release),
     )
     datasets = [_dataset(source, pins[source.name]) for source in recipe.sources]
@@ -202,24 +207,20 @@ def corpus_entry(run: Run, made: Artifacts) -> Entry:
     figures: dict[str, object] = {"splits": manifest.splits, "sources": manifest.sources, "copies": manifest.copies}
     figures |= {"packing": manifest.packing, "learned_percent": manifest.learned_percent, "rare": manifest.rare_tokens}
     releases = ", ".join(dict.fromkeys(filter(None, (own.release for own in manifest.tokenizers))))
+    warnings = warnings_of(manifest)
+    links = [f"[Read the report]({url})"] if (url := report_url(run.home, folder)) else []
     own = RunEntry(
         key=digest(manifest.settings_key, manifest.inputs_key)[:20],
-        params=_as_params({"corpus": settings, "seed": run.recipe.seed}),
-        metrics=_metrics(figures),
+        params=as_params({"corpus": settings, "seed": run.recipe.seed}),
+        metrics=as_metrics(figures),
         tags={"role": "corpus", "corpus": folder.name, "made_with": releases or "outside tokenizers"}
         | ({"validation_set": manifest.validation_set} if manifest.validation_set else {}),
-        note=f"[Read the report]({url})" if (url := report_url(run.home, folder)) else "",
+        note="\n\n".join([*(f"Warning: {markdown(one.replace('`', ''))}" for one in warnings), *links]),
         files=[str(folder / name) for name in ("manifest.json", MIX, REPORT) if (folder / name).exists()],
         files_key=corpus.digest,
     )
     datasets = [_dataset(source, pins[source.name]) for source in mix_sources(run.recipe, mix)]
     return _in_run(run, "corpus", datasets, own, {})
-
-
-def with_sweep(entry: Entry, figures: Mapping[str, object], tags: dict[str, str]) -> Entry:
-    """What a variant's parent run gains once all of its sweep has been measured on one text."""
-    own = {"metrics": _metrics({"sweep": figures}), "tags": {f"sweep.{name}": tag for name, tag in tags.items()}}
-    return entry.model_copy(update={"parent": entry.parent.model_copy(update=own), "children": {}})
 
 
 def is_tracked(made: Artifacts) -> bool:

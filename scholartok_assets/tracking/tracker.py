@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import urlencode
 
 from scholartok_assets.storage.disk import write_json
 from scholartok_assets.storage.home import Home
@@ -39,17 +40,23 @@ class Runs:
 
     @property
     def comparison_url(self) -> str:
-        runs, experiments = ",".join(f"%22{run}%22" for run in self.children.values()), f"%22{self.experiment}%22"
-        return f"{self.home.address('mlflow')}/#/compare-runs?runs=%5B{runs}%5D&experiments=%5B{experiments}%5D"
+        lists = {"runs": list(self.children.values()), "experiments": [self.experiment]}
+        query = urlencode({name: json.dumps(ids, separators=(",", ":")) for name, ids in lists.items()})
+        return f"{self.home.address('mlflow')}/#/compare-runs?{query}&{_TRAINING}"
+
+    @property
+    def view_url(self) -> str:
+        """The table of the children, with the entry's `columns`."""
+        return f"{table_url(self.home, self.experiment)}&viewStateShareKey={self.parent}"
 
 
 class Tracker:
     """Starts MLflow loading at once; the first call waits for it. The process ends when its input does."""
 
     def __init__(self, home: Home) -> None:
-        self.home, self._failed = home, False
+        self.home, self._failed, self._told_of_uploads = home, False, False
         self.last: Runs | None = None
-        self.last_entry: Entry | None = None
+        self._held: list[Entry] | None = None
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", "scholartok_assets.tracking.process", str(home.root)],
             stdin=subprocess.PIPE,
@@ -77,18 +84,49 @@ class Tracker:
     def experiment(self, name: str) -> str:
         return str(self._call("experiment", name))
 
+    def relink(self, dagster_runs: list[str]) -> None:
+        self._call("relink", dagster_runs)
+
+    @contextmanager
+    def holding(self) -> Iterator[list[Entry]]:
+        """Entries are gathered and not recorded. A sweep's variants get rows under the sweep in place of those."""
+        self._held = []
+        try:
+            yield self._held
+        finally:
+            self._held = None
+
+    def _keep(self, entry: Entry, name: object) -> None:
+        self.home.unsent.mkdir(parents=True, exist_ok=True)
+        write_json(self.home.unsent / f"{name}.json", entry, indent=None)
+
+    def _send(self, entry: Entry) -> Runs:
+        answer = self._call("record", entry.model_dump())
+        if error := answer.pop("upload_error"):
+            self._keep(entry, entry.parent.key)
+            if not self._told_of_uploads:
+                log.warning(
+                    "Warning: MLflow has the figures, but its artifact store did not take the files (%s). Check that "
+                    "store and its credentials. The next run will send them.",
+                    self._without_password(error)[:400],
+                )
+            self._told_of_uploads = True
+        return Runs(self.home, **answer)
+
     def record(self, entry: Entry) -> Runs | None:
         """After one failure, MLflow is not asked again. Entries are then kept, and a later run sends them."""
-        self.last, self.last_entry = None, entry
+        self.last = None
+        if self._held is not None:
+            self._held.append(entry)
+            return None
         if not self._failed:
             try:
-                self.last = Runs(self.home, **self._call("record", entry.model_dump()))
+                self.last = self._send(entry)
             except ScholartokError as error:
                 log.warning("Warning: %s The run goes on, and the next run will record it there.", error)
                 self._failed = True
         if self._failed:
-            self.home.unsent.mkdir(parents=True, exist_ok=True)
-            write_json(self.home.unsent / f"{time.time_ns()}.json", entry, indent=None)
+            self._keep(entry, time.time_ns())
         return self.last
 
     def close(self) -> None:

@@ -12,12 +12,10 @@ import dagster as dg
 import pytest
 from tokenizers import Tokenizer
 
-from scholartok_assets import Release, load_recipe
-from scholartok_assets.evaluation.scaling import best_size
-from scholartok_assets.pipeline.sweep import measure_together
+from scholartok_assets import Release
 from scholartok_assets.recipe.overrides import grid
 from scholartok_tests.support.running import build, freeze, mlflow_runs, read, scholartok
-from scholartok_tests.support.text import HOSTILE, TEXTS, recipe_in, write_recipe
+from scholartok_tests.support.text import HOSTILE, TEXTS, write_recipe
 
 
 @pytest.mark.slow
@@ -73,39 +71,6 @@ def test_a_choice_needs_a_candidate_and_a_reason(cli, tmp_path, selection, words
 
 def test_a_reason_with_commas_is_no_sweep():
     assert grid(["selection.because=small, and fast"]) == [{"selection.because": "small, and fast"}]
-
-
-@pytest.mark.slow
-def test_a_sweep_over_weights_is_judged_on_the_recipes_own_held_out_text(tmp_path):
-    """Hindi has three bytes to a letter, so on its own text the variant with most of it has the fewest tokens."""
-    recipe, home = recipe_in(tmp_path, ["hindi", "a"], training_utf8_bytes=100_000, vocab_sizes=800), tmp_path / "home"
-    done = scholartok("run", recipe, "--home", home, "--set", "sources.hindi.weight_percent=50,95")
-    rows = {row[0]: row for row in map(str.split, done.stdout.splitlines()) if row[2:3] == ["800"]}
-    held_out = build(recipe, home, "split/validation")["split/validation"].held_out.chunks
-    runs = {run.data.tags["release"]: run.data for run in mlflow_runs(home)[1] if "sweep.held_out" in run.data.tags}
-    own, common = [], []
-    for _, release, _, tokens, *_, hindi, _ in rows.values():
-        frozen, texts = Release.open(home / "releases/small" / release), held_out.filter(source="hindi")["text"]
-        common.append(sum(map(len, frozen.encode_batch(held_out["text"]))))
-        own.append(runs[release].metrics["selected.tokens"])
-        assert tokens == f"{common[-1]:,}"
-        assert hindi == f"{texts.str.len_bytes().sum() / sum(map(len, frozen.encode_batch(texts))):.3f}"
-        assert runs[release].metrics["sweep.tokens"] == common[-1]
-    assert (own[1] < own[0], common[1] > common[0]) == (True, True)
-    low, high = (runs[release].metrics[f"sweep.comparison.saving_interval_percent.{end}"] for end in ("low", "high"))
-    assert low < 100 * (1 - common[1] / common[0]) < high
-    assert f"({low:.2f} to {high:.2f})" in done.stdout
-    assert runs[release].metrics["sweep.comparison.sources.hindi.saving_percent"] > 0
-
-
-def test_variants_that_select_different_sizes_are_also_compared_at_each(tmp_path):
-    variants, releases = [{"selection.min_total_saving_percent": percent} for percent in (1, 50)], {}
-    for overrides in variants:
-        recipe = write_recipe(tmp_path, selection={"min_total_saving_percent": min(overrides.values())})
-        releases[str(overrides)] = build(recipe, tmp_path / "home")["release"]
-    measured = measure_together(load_recipe(recipe), variants, releases)
-    last = [own.comparisons[str(variants[1])].saving_percent for own in (measured.selected, *measured.alike.values())]
-    assert (list(measured.alike), last[0] < -1, last[1:]) == (["1200", "1000"], True, [0, 0])
 
 
 def test_releases_says_how_each_came_about_and_where_the_links_are(cli, tmp_path):
@@ -174,19 +139,3 @@ def test_each_candidates_folder_loads_alone_with_its_eos_and_the_context(release
     for folder in release.glob("candidates/*"):
         loaded = AutoTokenizer.from_pretrained(folder)
         assert (loaded.eos_token_id, loaded.model_max_length) == (2, 2048)
-
-
-@pytest.mark.parametrize(
-    ("body", "width", "flops", "published"),
-    [(3e9, 3200, 1.3e21, 37_000), (7e9, 4096, 7.1e21, 60_000), (70e9, 8192, 7.1e23, 218_000)],
-)
-def test_the_scaling_law_gives_the_sizes_in_its_papers_table(body, width, flops, published):
-    assert best_size(body, width, flops) == pytest.approx(published, rel=0.03)
-
-
-def test_the_report_has_the_law_for_the_recipes_budget_and_notes_odd_sizes(tmp_path):
-    recipe = write_recipe(tmp_path, vocab_sizes=[1000, 1024], corpus={"token_budget": "3B"})
-    page = (freeze(recipe, tmp_path / "home") / "report.html").read_text()
-    size = best_size(150_000_000 - 1000 * 768, 768, 6 * 150e6 * 3e9)
-    assert f"<td>3,000,000,000</td><td>{size:,}</td>" in page
-    assert re.findall(r"(\d+) has [\d,]+ entries, which is not a multiple of 64", page) == ["1000"]

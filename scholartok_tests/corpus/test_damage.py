@@ -37,7 +37,8 @@ def killed(tokenize, tmp_path):
     ],
 )
 def test_a_damaged_file_is_named_and_made_again(tokenize, killed, caplog, how, moment, number, name, pattern):
-    damage(path := min(killed(moment, number, "--format", name).glob(pattern)), how)
+    found = killed(moment, number, "--format", name).glob(pattern)
+    damage(path := min(one for one in found if one.suffix != ".bin" or one.with_suffix(".json").exists()), how)
     assert shards(tokenize("--format", name)) == shards(tokenize("--format", name, out="calm"))
     assert f"{path} is damaged" in caplog.text
 

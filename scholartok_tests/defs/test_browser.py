@@ -1,13 +1,26 @@
+import json
 import re
 import sys
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
+import dagster as dg
 import httpx
 import pytest
 
-from scholartok_tests.support.running import answers, free_port, graphql, read, started, ui, wait_for
-from scholartok_tests.support.text import write_recipe
+from scholartok_tests.support.running import (
+    answers,
+    free_port,
+    graphql,
+    mlflow_runs,
+    read,
+    scholartok,
+    started,
+    ui,
+    wait_for,
+)
+from scholartok_tests.support.text import hub_recipe, packed, records, write_recipe
 
 pytestmark = pytest.mark.browser
 
@@ -59,7 +72,7 @@ def served(recipe):
 
 
 def test_one_click_makes_every_asset_and_leads_to_the_decision_the_report_and_mlflow(page, tmp_path):
-    with served(write_recipe(tmp_path)) as (dagster, links):
+    with served(write_recipe(tmp_path, corpus={})) as (dagster, links):
         page.goto(links["Dagster"])
         page.get_by_text("There is none yet").wait_for()
         run = click_and_wait(page, dagster, "Materialize all")
@@ -77,9 +90,20 @@ def test_one_click_makes_every_asset_and_leads_to_the_decision_the_report_and_ml
         ]
         assert [(node["assetMaterializations"], node["staleStatus"]) for node in made] == [
             ([{"runId": run["id"]}], "FRESH")
-        ] * 31
+        ] * 38
         results = [check for node in made for check in node["assetChecksOrError"]["checks"]]
-        assert results == [{"executionForLatestMaterialization": {"status": "SUCCEEDED"}}] * 11
+        assert results == [{"executionForLatestMaterialization": {"status": "SUCCEEDED"}}] * 14
+
+        edges = graphql(
+            dagster,
+            """{assetNodes(pipeline: {pipelineName: "small_corpus", repositoryName: "__repository__",
+            repositoryLocationName: "scholartok"}) {assetKey {path} dependencyKeys {path}}}""",
+        )["assetNodes"]
+        parents = {node["assetKey"]["path"][-1]: [key["path"][-1] for key in node["dependencyKeys"]] for node in edges}
+        assert (parents["current"], "current" in parents["corpus"]) == (["release"], True)
+        page.goto(f"{dagster}/assets/small/corpus")
+        page.goto(page.locator("a[href$='report.html']").first.get_attribute("href"))
+        page.get_by_role("heading", name="From rows to tokens").wait_for()
 
         page.goto(f"{dagster}/assets/small/selection")
         assert is_whole(page, reason)
@@ -87,6 +111,7 @@ def test_one_click_makes_every_asset_and_leads_to_the_decision_the_report_and_ml
         page.goto(page.locator("a[href*='compare-runs']").first.get_attribute("href"))
         page.get_by_text("Comparing 2 Runs").first.wait_for()
         page.get_by_text("bytes_per_token", exact=True).first.wait_for()
+        page.get_by_role("link", name="Model registry").wait_for()  # the mode for traces has none
 
         page.goto(f"{dagster}/assets/small/release")
         assert page.locator("a[href$='report.html']").first.get_attribute("href") == report
@@ -101,18 +126,46 @@ def test_one_click_makes_every_asset_and_leads_to_the_decision_the_report_and_ml
         back = page.get_by_role("link", name="Open the Dagster run")
         assert back.get_attribute("href") == f"{dagster}/runs/{run['id']}"
 
+        swept = scholartok(
+            "run", tmp_path / "recipe.json", "--home", tmp_path / "home", "--set", "sources.a.weight_percent=5,60"
+        )
+        page.goto(re.search(r"http://\S+", swept.stdout)[0])
+        page.get_by_role("link", name=re.compile("^60, winner")).wait_for()
+        for tokens in re.findall(r" 1000 +([\d,]+) ", swept.stdout):
+            assert is_whole(page, tokens.replace(",", ""))
+        assert page.get_by_role("link", name=re.compile(r"\(sweep ")).all_inner_texts()[1].startswith("5 (")
 
-def test_an_edit_shows_as_stale_and_its_release_is_promoted_in_the_browser(page, tmp_path):
-    links_folder = tmp_path / "home/releases/small"
-    with served(write_recipe(tmp_path)) as (dagster, links):
-        page.goto(links["Dagster"])
-        click_and_wait(page, dagster, "Materialize all")
-        reload_until(page, links["Dagster"], "1000 is selected")
-        first = (links_folder / "current").resolve().name
 
-        write_recipe(tmp_path, selection={"min_total_saving_percent": 1})
-        page.goto(f"{dagster}/asset-groups")
-        page.get_by_role("button", name="Reload definitions").click()
+def test_a_refresh_is_promoted_an_edit_shows_as_stale_and_ctrl_c_ends_a_run(page, hub, tmp_path):
+    recipe, folder = hub_recipe(hub, tmp_path, refresh={"cron": "* * * * *"}), tmp_path / "home/releases/small"
+    scholartok("run", recipe, "--home", tmp_path / "home")
+    first, _ = (folder / "current").resolve().name, hub.publish("o/b", {"d.json.gz": packed(records("c"))})
+    with served(recipe) as (dagster, links):
+        page.goto(f"{dagster}/locations/scholartok/schedules/small_refresh")
+        page.locator("label:has(input[type=checkbox])").first.click()
+        wait_for(lambda: [run["status"] for run in runs(dagster)] == ["SUCCESS"] * 2, 240, pause=1)
+        second = (folder / "refreshed").resolve().name
+        page.goto(f"{dagster}/assets/small/release")
+        assert is_whole(page, "The frozen tokenizer would lose")
+        reload_until(page, links["Dagster"], f"current is still {first}")
+        promotion = page.get_by_role("link", name="Promote a release").get_attribute("href")
+        (folder / "latest").unlink()
+        (folder / "latest").symlink_to(first)
+        page.goto(dagster + promotion)
+        assert click_and_wait(page, dagster, "Launch Run")["status"] == "SUCCESS"
+        assert (folder / "current").resolve().name == second != first
+        page.goto(f"{dagster}/assets/small/release")
+        page.get_by_text("It is current, the frozen tokenizer").wait_for()
+        assert not page.get_by_text("would lose").count()
+        checks = "assetChecksOrError {... on AssetChecks {checks {executionForLatestMaterialization {status}}}}"
+        (node,) = graphql(dagster, f'{{assetNodes(assetKeys: [{{path: ["small", "release"]}}]) {{{checks}}}}}')[
+            "assetNodes"
+        ]
+        assert (
+            node["assetChecksOrError"]["checks"] == [{"executionForLatestMaterialization": {"status": "SUCCEEDED"}}] * 2
+        )
+
+        recipe.write_text(json.dumps(read(recipe) | {"selection": {"min_total_saving_percent": 1}}))
 
         def stale():
             nodes = graphql(dagster, "{assetNodes {assetKey {path} staleStatus}}")["assetNodes"]
@@ -122,24 +175,22 @@ def test_an_edit_shows_as_stale_and_its_release_is_promoted_in_the_browser(page,
         page.goto(f"{dagster}/assets/small/selection")
         page.get_by_text("Unsynced").first.wait_for()
 
-        page.goto(links["Dagster"])
-        assert click_and_wait(page, dagster, "Materialize all")["status"] == "SUCCESS"
-        second = (links_folder / "latest").resolve().name
-        page.goto(f"{dagster}/assets/small/release")
-        assert is_whole(page, "The frozen tokenizer would lose")
-        reload_until(page, links["Dagster"], f"current is still {first}")
-        page.goto(dagster + page.get_by_role("link", name="Promote a release").get_attribute("href"))
-        assert click_and_wait(page, dagster, "Launch Run")["status"] == "SUCCESS"
-        assert (links_folder / "current").resolve().name == second != first
-        page.goto(f"{dagster}/assets/small/current")
-        page.get_by_text(second, exact=True).first.wait_for()
-
         page.goto(f"{dagster}/locations/scholartok/jobs/small_experiment/playground")
         page.locator(".CodeMirror").first.evaluate(
             "editor => editor.CodeMirror.setValue('resources: {small_run: {config: {overrides: {sede: 7}}}}')"
         )
         page.get_by_role("button", name="Launch Run").click()
         page.get_by_text("did you mean `seed`").first.wait_for()
+
+        page.goto(links["Dagster"])
+        hub.fault = lambda *_: time.sleep(5)
+        page.get_by_role("button", name="Materialize all").click()
+        wait_for(lambda: runs(dagster)[0]["status"] == "STARTED")
+    with dg.DagsterInstance.from_config(str(tmp_path / "home/dagster")) as instance:
+        assert [run.status.value for run in instance.get_runs()] == ["CANCELED", *["SUCCESS"] * 3]
+    assert {run.data.tags["dagster.run_url"].partition("/runs")[0] for run in mlflow_runs(tmp_path / "home")[1]} == {
+        dagster
+    }
 
 
 def test_dagster_dev_runs_from_the_checkout_and_shows_a_shortfall(page, tmp_path, monkeypatch):
@@ -155,3 +206,8 @@ def test_dagster_dev_runs_from_the_checkout_and_shows_a_shortfall(page, tmp_path
         assert run["status"] == "FAILURE"
         page.goto(f"{dagster}/runs/{run['id']}?logs=type:STEP_FAILURE")
         page.get_by_text("cannot fill its train quota").first.wait_for()
+
+        write_recipe(tmp_path, vocab_sizes=[900, 1000])
+        page.goto(f"{dagster}/locations/scholartok/jobs/small_release")
+        page.goto(f"{dagster}/runs/{click_and_wait(page, dagster, 'Materialize all')['id']}?logs=type:STEP_FAILURE")
+        page.get_by_text("Click Reload definitions").first.wait_for()

@@ -1,6 +1,7 @@
 """A recipe's corpus and the frozen tokenizer."""
 
 import re
+import shutil
 
 import dagster as dg
 import pytest
@@ -31,11 +32,16 @@ def test_a_mix_has_its_own_sources_and_depends_on_current_from_the_first_run(tmp
     }
     result = definitions.resolve_job_def("small_corpus").execute_in_process()
     checks = {one.check_name: one for one in result.get_asset_check_evaluations() if one.asset_key == CORPUS}
-    assert {name: one.passed for name, one in checks.items()} == {"no_exact_copies": False, "shares_met": False}
+    assert {name: one.passed for name, one in checks.items()} == {
+        "no_exact_copies": False,
+        "shares_met": False,
+        "text_kept": True,
+    }
     assert "Source c gives" in checks["shares_met"].description
     manifest, version = made_with(home), (home / "releases/small/current").resolve().name
     assert manifest["tokenizers"][0]["release"] == f"small/{version}"
     (run,) = (run.data for run in mlflow_runs(home)[1] if run.data.tags.get("role") == "corpus")
+    assert "Warning: Source c gives" in run.tags["mlflow.note.content"]
     assert run.tags["made_with"] == f"small/{version}"
     assert run.metrics["sources.c.splits.train.num_tokens"] == manifest["sources"]["c"]["tokens"]
 
@@ -65,6 +71,21 @@ def test_only_a_promotion_changes_the_tokenizer_of_a_corpus_and_any_other_is_ann
     assert "not with the frozen tokenizer" in scholartok("tokenize", *arguments).stderr
     assert "not with the frozen" not in run("--promote", size=200_000, out="elsewhere")
     assert read(tmp_path / "elsewhere/manifest.json")["tokenizers"] == made_with(home)["tokenizers"] != frozen
+
+
+@pytest.mark.slow
+def test_a_corpus_of_an_outside_tokenizer_is_credited_to_no_release(green, chat_release):
+    shutil.copy(chat_release / "tokenizer.json", green.folder / "outside.json")
+    green.edit(corpus={"tokenizers": "outside.json"})
+    green.launch("corpus")
+    assert ("release" in green.shown("corpus"), green.version("release") in str(green.shown("corpus"))) == (
+        False,
+        False,
+    )
+    assert [path.is_symlink() for path in (green.home / "corpora/small").iterdir()] == [False]
+    green.edit(corpus={"tokenizers": "outside.json"}, vocab_sizes=[900])
+    green.launch()
+    assert "corpus" not in green.stale()
 
 
 def test_names_alone_keep_the_recipes_weights_and_a_corpus_stays_out_of_its_sources(cli, tmp_path):

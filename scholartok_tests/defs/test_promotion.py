@@ -34,6 +34,9 @@ def test_after_a_refresh_the_old_pins_are_said_to_be_behind_and_nobody_is_sent_b
     assert warnings(pinned.launch(**request.run_config["resources"]["small_run"]["config"])) == {"frozen_still_good"}
     refreshed, verdict = pinned.version("release"), pinned.shown("release")["still good?"]
     assert pinned.current_in_graph() == first
+    assert pinned.last("sample/b").tags["dagster/input_data_version/small/source/b"] == commit
+    hub.publish("o/a", {"README.md": b"new words"})
+    assert "touches none of its files.\nNo source has changed" in tick(pinned).skip_message
     assert verdict.partition(":")[0] in (pinned.links / "refreshed/report.html").read_text().replace("&#39;", "'")
 
     assert warnings(pinned.launch()) == {"pins_up_to_date"}
@@ -43,6 +46,7 @@ def test_after_a_refresh_the_old_pins_are_said_to_be_behind_and_nobody_is_sent_b
     )
     pinned.launch("promote")
     assert pinned.current_in_graph() == (pinned.links / "current").resolve().name == refreshed
+    assert (pinned.stale(), "still good?" in pinned.shown("release")) == (set(), False)
 
     printed = scholartok("run", pinned.recipe, "--home", pinned.home).stdout
     for told in (printed, pinned.shown("release")["current"]):
@@ -83,3 +87,13 @@ def test_a_source_that_never_answers_fails_the_tick_and_hides_no_change(hub, pin
         ended.set()
     assert request.run_config["resources"]["small_run"]["config"]["revisions"]["b"] == commit
     assert "Source a could not be looked up" in request.tags["scholartok/found"]
+
+
+@pytest.mark.slow
+def test_a_refresh_makes_the_first_release_current_and_more_tokens_are_not_advised(new):
+    new.launch(refresh=True)
+    assert new.current_in_graph() == (new.links / "current").resolve().name == new.version("release")
+    new.edit(training_utf8_bytes=20_000)
+    new.launch()
+    told = " ".join(new.shown("release")[name] for name in ("still good?", "current"))
+    assert ("more tokens" in told, "is still" in told, "adopt" in told) == (True, True, False)

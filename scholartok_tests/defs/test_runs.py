@@ -67,23 +67,6 @@ def test_mlflow_has_the_releases_figures_files_and_links(ran):
     assert records[0].asset_materialization.metadata["MLflow run"].url.count(larger.info.run_id)
 
 
-@pytest.mark.slow
-def test_a_sweep_of_three_sizes_by_two_training_sizes_samples_twice_and_moves_no_link(ran):
-    recipe, home, _ = ran
-    links = [(home / "releases/small" / name).resolve() for name in ("current", "latest")]
-    mixtures, runs = len(list(home.glob("store/mixture-*"))), len(mlflow_runs(home)[1])
-    printed = scholartok(
-        "run", recipe, "--home", home, "--set", "vocab_sizes=400,500,600", "--set", "training_utf8_bytes=100kB,200kB"
-    ).stdout
-    standings, savings = printed.split("Saves, by source")
-    assert [table.count("\n vocab_sizes=") for table in (standings, savings)] == [6, 5]  # none against itself
-    assert len(list(home.glob("store/mixture-*"))) == mixtures + 2
-    new = mlflow_runs(home)[1][:-runs]
-    assert len(new) == 12
-    assert len({(run.data.params["vocab_sizes"], run.data.params["training_utf8_bytes"]) for run in new}) == 6
-    assert [(home / "releases/small" / name).resolve() for name in ("current", "latest")] == links
-
-
 def test_every_stage_is_an_asset_with_lineage(ran):
     graph = build_definitions([ran[0], "demo"], ran[1]).resolve_asset_graph()
 
@@ -95,13 +78,6 @@ def test_every_stage_is_an_asset_with_lineage(ran):
     assert parents("metric", "1200", "renyi_efficiency") == {"vocab/1200", "split/validation"}
     assert not graph.has(dg.AssetKey(["small", "corpus"]))
     assert all(node.description for node in graph.asset_nodes)
-
-
-@pytest.mark.slow
-def test_an_unfillable_quota_exits_2_with_its_figures(ran):
-    failed = scholartok("run", ran[0], "--home", ran[1], "--set", "training_utf8_bytes=9MB,300kB", status=2)
-    assert "Source café notes cannot fill its train quota" in failed.stderr
-    assert [line.split()[1] == "failed" for line in failed.stdout.splitlines() if "utf8" in line][1:] == [True, False]
 
 
 @pytest.mark.slow

@@ -2,10 +2,11 @@
 
 import json
 import shutil
+import sys
 
 import pytest
 
-from scholartok_tests.support.running import free_port, mlflow_runs, read, scholartok
+from scholartok_tests.support.running import answers, free_port, mlflow_runs, read, scholartok, started, wait_for
 from scholartok_tests.support.text import jsonl, records
 
 
@@ -87,6 +88,56 @@ def test_names_tell_the_kinds_of_run_apart_and_each_run_has_its_datasets(new, mo
         datasets = {one.dataset.name: one.dataset for one in run.inputs.dataset_inputs}
         assert (sorted(datasets), json.loads(datasets["b"].source)) == (["a", "b"], {"uri": "b.jsonl"})
         assert revision.startswith(datasets["b"].digest)
+
+
+@pytest.mark.slow
+def test_an_edit_is_named_against_the_last_run_and_a_column_has_one_yardstick(green):
+    green.edit(vocab_sizes=[700, 1000, 1200], selection={"min_total_saving_percent": 1})
+    green.launch()
+    tokens = {name: own["tokens"] for name, own in read(green.links / "latest/evaluation.json")["candidates"].items()}
+    for name, run in ((name, run) for name, run in by_name(green)[1].items() if "(edit" in name):
+        savings = {
+            key: value
+            for key, value in run.data.metrics.items()
+            if key.endswith("saving_percent") and "cost" not in key
+        }
+        assert savings == {
+            "against.700.saving_percent": pytest.approx(100 * (1 - tokens[name.split()[0]] / tokens["700"]))
+        }
+    green.edit()
+    green.launch()
+    green.edit(seed=3)
+    green.launch()
+    assert any(name.rpartition(" ")[0] == "edit seed" for name in by_name(green)[1])
+
+
+@pytest.mark.slow
+def test_a_bucket_that_takes_no_file_costs_no_figure_and_gets_the_files_later(new, s3, s3_server, cli, monkeypatch):
+    from mlflow import MlflowClient
+    from s3fs import S3FileSystem
+
+    address, bucket = f"http://127.0.0.1:{(port := free_port())}", f"{s3.url}-later"
+    stores = ["--backend-store-uri", f"sqlite:///{new.folder}/server.db", "--default-artifact-root", bucket]
+    monkeypatch.setenv("MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "false")
+    monkeypatch.setenv("MLFLOW_MODEL_CATALOG_URI", "")
+    options = ["--host", "127.0.0.1", "--port", port, "--workers", 1, "--no-serve-artifacts"]
+    with started([sys.executable, "-m", "mlflow", "server", *stores, *options], cwd=new.folder):
+        wait_for(lambda: answers(f"{address}/health"))
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", address)
+        warned, client = scholartok("run", new.recipe, "--home", new.home).stderr, MlflowClient(address)
+        assert (warned.count("artifact store did not take"), bucket in warned, "TRACKING_URI" in warned) == (
+            1,
+            True,
+            False,
+        )
+        runs = client.search_runs(["1"])
+        assert [(run.info.status, len(run.data.metrics) > 10) for run in runs] == [("FINISHED", True)] * 3
+
+        S3FileSystem().mkdir(bucket)
+        new.launch()
+        (parent,) = (run.info.run_id for run in runs if "role" not in run.data.tags)
+        cli("verify", client.download_artifacts(parent, "", str(new.folder / "download")))
+    assert not any((new.home / "state/.unsent").iterdir())
 
 
 @pytest.mark.slow

@@ -158,7 +158,7 @@ def test_a_baseline_is_never_selected_and_a_lossy_one_gets_no_credit(release, tm
     )
     assert made["selection"].selected == "300"
     assert [(c.challenger, c.saving_percent > 10) for c in made["selection"].others] == [("1200", True)]
-    assert "lossy loses text" in made["selection"].warnings[-1]
+    assert "loses text: lossy." in made["selection"].warnings[-1]
 
 
 @pytest.mark.slow

@@ -49,7 +49,7 @@ def test_intervals_cover_the_truth_about_95_times_in_100(parents):
 def test_a_close_decision_and_few_parents_are_warned_of():
     close = select(simulated(np.random.default_rng(2), 6, (0.1, 0.1)), ["old", "new"], Rule())
     clear = select(simulated(np.random.default_rng(2), 60, (0.05, 0.05)), ["old", "new"], Rule())
-    assert ["close" in close.warnings[0], "few held-out parents (6)" in close.warnings[1]] == [True, True]
+    assert ["close" in close.warnings[0], "few parents" in close.warnings[1]] == [True, True]
     assert (clear.warnings, clear.decision_holds_percent) == ([], 100)
 
 

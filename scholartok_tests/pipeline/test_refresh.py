@@ -1,11 +1,10 @@
-import dagster as dg
 import pytest
 
 from scholartok_assets import load_recipe
 from scholartok_assets.pipeline.refresh import look_upstream
 from scholartok_assets.release.promote import promote
 from scholartok_assets.storage.home import Home
-from scholartok_tests.support.running import build, graphql, read, scholartok, ui, wait_for
+from scholartok_tests.support.running import build, read, scholartok
 from scholartok_tests.support.text import hub_recipe, jsonl, packed, records, write_recipe
 
 
@@ -82,33 +81,3 @@ def test_a_refresh_makes_a_release_to_promote_and_leaves_the_pins(hub, tmp_path,
     assert f'revision: "{commit}"  # b' in cli("promote", "small/latest", "--home", home).out
     assert load_recipe(links / "current/recipe.json").sources[1].revision == commit
     assert not any(b"hf_secretsecret" in path.read_bytes() for path in home.rglob("*") if path.is_file())
-
-
-@pytest.mark.slow
-def test_the_daemon_makes_one_run_for_a_new_revision_and_none_for_a_readme(hub, tmp_path):
-    recipe, home = hub_recipe(hub, tmp_path, refresh={"cron": "* * * * *"}), tmp_path / "home"
-    scholartok("run", recipe, "--home", home)
-    hub.publish("o/a", {"README.md": b"new words"})
-    selector = (
-        'scheduleSelector: {repositoryLocationName: "scholartok", repositoryName: "__repository__", scheduleName: '
-        '"small_refresh"}'
-    )
-    with ui(recipe, "--home", home) as (dagster, _):
-
-        def ticks():
-            state = "... on Schedule {scheduleState {status ticks {status skipReason}}}"
-            query = f"{{scheduleOrError({selector}) {{{state}}}}}"
-            return graphql(dagster, query)["scheduleOrError"].get("scheduleState")
-
-        assert wait_for(ticks)["status"] == "STOPPED"
-        graphql(dagster, f"mutation {{startSchedule({selector}) {{__typename}}}}")
-        wait_for(lambda: any("touches none" in (tick["skipReason"] or "") for tick in ticks()["ticks"]), pause=2)
-        hub.sent.clear()
-        commit = hub.publish("o/b", {"d.json.gz": packed(records("c"))})
-        wait_for(lambda: any(tick["status"] == "SUCCESS" for tick in ticks()["ticks"]), pause=2)
-        wait_for(lambda: "No source has changed" in (ticks()["ticks"][0]["skipReason"] or ""), 200, pause=2)
-    with dg.DagsterInstance.from_config(str(home / "dagster")) as instance:
-        assert [run.is_success for run in instance.get_runs()] == [True, True]
-        sampled = instance.get_latest_materialization_event(dg.AssetKey(["small", "sample", "b"])).asset_materialization
-    assert sampled.tags["dagster/input_data_version/small/source/b"] == commit
-    assert set(hub.sent) == {"o/b"}

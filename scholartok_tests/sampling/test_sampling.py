@@ -92,7 +92,7 @@ def test_few_parents_share_a_quota_evenly_and_are_reported(tmp_path):
     mixture = mix(write_recipe(tmp_path), tmp_path / "home")
     part = mixture.sources["b"].validation
     assert part.largest_parent_bytes < 1.1 * part.quota / part.parents
-    assert mixture.notices == ["Too few parents in b: one gives over a tenth of the validation quota."]
+    assert mixture.lopsided == ["b"]
 
 
 def test_a_shortfall_gives_figures_and_ways_out_or_shrinks_alike(tmp_path):

@@ -138,6 +138,4 @@ def of_tokenizers(
     told = (
         f"This corpus is made with {names}, {'not' if others == list(tokenizers) else 'and not only'} with the frozen"
     )
-    return (
-        f"{told} tokenizer, {current.name}. Other ids mean nothing to a model of that one. To use it, name {written}."
-    )
+    return f"{told} tokenizer. Other ids mean nothing to a model of that one. To use it, name {written}."

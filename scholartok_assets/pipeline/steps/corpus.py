@@ -73,9 +73,9 @@ class CorpusSettings:
     passages: bool
 
 
-def release_used(inputs: Artifacts) -> StoredRelease:
-    frozen: StoredRelease = inputs["release" if "release" in inputs else CURRENT].value
-    return frozen
+def release_used(inputs: Artifacts) -> StoredRelease | None:
+    """None for a corpus of outside tokenizers alone."""
+    return next((inputs[key].value for key in ("release", CURRENT) if key in inputs), None)
 
 
 def _tokenizers(recipe: Recipe, wanted: Sequence[str], inputs: Artifacts) -> dict[str, TokenizerFile]:
@@ -83,16 +83,17 @@ def _tokenizers(recipe: Recipe, wanted: Sequence[str], inputs: Artifacts) -> dic
     files: dict[str, TokenizerFile] = {}
     for written in dict.fromkeys(wanted):
         frozen = inputs[CURRENT].value if written == CURRENT else release_used(inputs)
-        own = frozen.selection.selected if written in ("selected", CURRENT) else written
-        if own in frozen.evaluation.candidates:
+        own = frozen.selection.selected if frozen and written in ("selected", CURRENT) else written
+        is_ours = bool(frozen and own in frozen.evaluation.candidates)
+        if frozen and is_ours:
             name, file = f"bpe{own}" if own.isdigit() else own, frozen.candidate(own)
-        elif own in recipe.candidates:
+        elif frozen and own in recipe.candidates:
             raise InputError(f"The release {frozen.version} has no candidate {own}. Materialize release again.")
         else:
             name, file = short_name(own), find_pretrained(own, recipe.locate(own))
         if name not in files:
             files[name] = file
-        elif own not in frozen.evaluation.candidates or files[name].digest != file.digest:
+        elif not is_ours or files[name].digest != file.digest:
             files[f"{name}-{len(files) + 1}"] = file
     return {slug: files[name] for name, slug in slugs(files).items()}
 
@@ -121,7 +122,9 @@ def corpus(run: Run, settings: CorpusSettings, inputs: Artifacts) -> Content:
         folder = folder_for(plan, run.home.corpora_elsewhere(run.recipe.id))
         keep_copies(out, folder)
     else:
-        link_release(release_used(inputs).version, folder := folder_for(plan, corpora))
+        folder = folder_for(plan, corpora)
+        if release := release_used(inputs):
+            link_release(release.version, folder)
     return Content(folder, digest(manifest.files), reused=reused)
 
 
@@ -136,7 +139,7 @@ def corpus_graph(recipe: Recipe, graph: Sequence[Node[Any]]) -> list[Node[Any]]:
     inputs: list[Node[Any]] = [own.get(name) or sources[name] for name in (*names, *(b.name for b in mix.benchmarks))]
     if CURRENT in mix.tokenizers:
         inputs.append(current_node())
-    if CURRENT not in mix.tokenizers or {"selected", *recipe.candidates}.intersection(mix.tokenizers):
+    if {"selected", *recipe.candidates}.intersection(mix.tokenizers):
         inputs += [node for node in graph if node.key == "release"]
     settings = CorpusSettings(
         mix,

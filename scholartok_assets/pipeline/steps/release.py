@@ -80,10 +80,9 @@ def as_released(recipe: Recipe, graph: Artifacts) -> tuple[Recipe, dict[str, str
     return portable(recipe, revisions, pinned)
 
 
-def _findings(recipe: Recipe, graph: Artifacts, drift: Drift | None) -> Findings:
+def _findings(recipe: Recipe, resolved: Recipe, graph: Artifacts, drift: Drift | None) -> Findings:
     mixed, measured, decided = graph.one(mixture), graph.of(measurement), graph.one(selection)
     synthetic = sum(mixed.sources[source.name].train.bytes for source in recipe.sources if source.synthetic)
-    budget = recipe.corpus and recipe.corpus.token_budget
     return Findings(
         title=recipe.id,
         evaluation=Evaluation(
@@ -97,7 +96,7 @@ def _findings(recipe: Recipe, graph: Artifacts, drift: Drift | None) -> Findings
         counts=mixed.sources,
         synthetic_percent=ratio(synthetic, mixed.bytes("train"), 100),
         drift=drift,
-        token_budget=budget if isinstance(budget, int) else None,
+        origins=dict(zip(recipe.baseline_names, resolved.baselines, strict=True)),
     )
 
 
@@ -113,7 +112,7 @@ def release(run: Run, _: object, graph: Artifacts) -> Content:
     measured = {name: own.measures.checks for name, own in graph.of(measurement).items() if not own.is_baseline}
     require_passed({"mixture": mixed.checks} | measured)
     resolved, origins = as_released(recipe, graph)
-    findings = _findings(recipe, graph, drift_from_current(run, graph) if run.purpose == "refresh" else None)
+    findings = _findings(recipe, resolved, graph, drift_from_current(run, graph) if run.purpose == "refresh" else None)
     base = graph.one(fetch_base) if recipe.base else None
     frozen = freeze(run.home, resolved, pins, mixed, graph.of(vocabulary), base, _companions(recipe, graph), findings)
     stored, needs = StoredRelease(frozen.folder), {made.content.folder.name for made in graph.values()}

@@ -48,17 +48,14 @@ def _cut_marks(measured: Measured) -> list[str]:
     return [f"{told} {', '.join(many)}. {fix}"] if many else []
 
 
-@step(version=2)
+@step(version=3)
 def selection(
     folder: Path, settings: SelectionSettings, measured: dict[str, Measured], validation: Validation, mixture: Mixture
 ) -> Selection:
-    decided = select(resample(measured, validation), settings.contenders, settings.rule)
-    lossy = [
-        f"The baseline {name} loses text, so no saving is claimed for it."
-        for name, own in measured.items()
-        if not own.is_credible
-    ]
-    warnings = [*_cut_marks(measured[decided.selected]), *decided.warnings, *mixture.notices, *lossy]
+    decided = select(resample(measured, validation), settings.contenders, settings.rule, mixture.lopsided)
+    lossy = [name for name, own in measured.items() if not own.is_credible]
+    unclaimed = [f"No saving is claimed for a baseline that loses text: {', '.join(lossy)}."] * bool(lossy)
+    warnings = [*_cut_marks(measured[decided.selected]), *decided.warnings, *mixture.notices, *unclaimed]
     return decided.model_copy(update={"warnings": warnings})
 
 
