@@ -15,7 +15,7 @@ from scholartok_tests.support.text import recipe_in, write_recipe
     [
         (["sources.b.weight_percent=35,80"], ["40", "35", "80"], {}),
         (["sources.b.weight_percent=80,40%"], ["40%", "80"], {}),
-        (["training_utf8_bytes=100kB,300kB", "seed=1"], ["300kB", "100kB"], {"seed": 1}),
+        (["training_utf8_bytes=100kB,300kB", "seed=1"], ["300kB", "100kB"], {"seed": "1"}),
         (["vocab_sizes=400,500", "seed=1,2"], ["[1000, 1200], 20261016", "400, 1", "400, 2", "500, 1", "500, 2"], {}),
         (["sources.0.where=a > 1,a > 2"], ["none", "a > 1", "a > 2"], {}),
     ],

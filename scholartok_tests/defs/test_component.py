@@ -12,7 +12,7 @@ from scholartok_tests.support.text import write_recipe
 @pytest.mark.slow
 def test_a_scaffolded_project_adds_a_recipe_with_a_few_lines(tmp_path):
     programs, project = Path(sys.executable).parent, tmp_path / "platform-team"
-    (settings := tmp_path / "dg.toml").write_text("[cli.telemetry]\nenabled = false\n")
+    (settings := tmp_path / "user.toml").write_text("[cli.telemetry]\nenabled = false\n")
     (tmp_path / "dagster.yaml").write_text("telemetry: {enabled: false}\n")
     environment = os.environ | {"PATH": f"{programs}:{os.environ['PATH']}", "PYTHONPATH": str(project / "src")}
     environment |= {

@@ -111,7 +111,7 @@ def test_one_stage_makes_them_all_and_each_is_shown_with_its_counts_when_it_is_d
     assert materialized(result)[-7:] == [*STAGES, "corpus"]
     (made,) = green.instance.fetch_materializations(asset("corpus"), 1).records
     checks = result.get_asset_check_evaluations()
-    assert [(one.passed, one.target_materialization_data.storage_id) for one in checks] == [(True, made.storage_id)] * 2
+    assert [(one.passed, one.target_materialization_data.storage_id) for one in checks] == [(True, made.storage_id)] * 3
     assert shown_before_shards == [set(STAGES[:3])]
     encoded, cleaned, corpus = map(green.shown, ["encoded/b", "cleaned", "corpus"])
     assert [(one["documents"], one["dropped"]) for one in (encoded, cleaned)] == [(330, 7), (700, 30)]

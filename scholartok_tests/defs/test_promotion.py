@@ -93,7 +93,7 @@ def test_a_source_that_never_answers_fails_the_tick_and_hides_no_change(hub, pin
 def test_a_refresh_makes_the_first_release_current_and_more_tokens_are_not_advised(new):
     new.launch(refresh=True)
     assert new.current_in_graph() == (new.links / "current").resolve().name == new.version("release")
-    new.edit(training_utf8_bytes=20_000)
+    new.edit(training_utf8_bytes=20_000, vocab_sizes=1000)
     new.launch()
     told = " ".join(new.shown("release")[name] for name in ("still good?", "current"))
     assert ("more tokens" in told, "is still" in told, "adopt" in told) == (True, True, False)
