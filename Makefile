@@ -59,9 +59,10 @@ lock: .venv/.uv
 .venv-llama/bin/llama-tokenize:
 	micromamba create --quiet --yes --prefix ./.venv-llama --channel conda-forge 'llama.cpp=9222=cpu*'
 
-.venv-readers/.installed: requirements/readers.txt
+.venv-readers/.installed: requirements/readers.txt $(LOCK)
 	$(PYTHON) -m venv .venv-readers
-	.venv-readers/bin/pip install --quiet --no-warn-conflicts -r requirements/readers.txt
+	.venv-readers/bin/pip install --quiet --no-warn-conflicts -r requirements/readers.txt \
+		$$(grep -oE '^(mlflow-skinny|sqlalchemy|alembic)==\S+' $(LOCK))
 	.venv-readers/bin/pip install --quiet --no-deps mosaicml-streaming==0.13.0 megatron-core==0.16.1
 	.venv-readers/bin/pip install --quiet --no-deps --upgrade --target .venv-readers/older-trl trl==1.17.1
 	@touch $@

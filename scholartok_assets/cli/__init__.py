@@ -28,7 +28,7 @@ from scholartok_assets.cli import (
     ui,
     verify,
 )
-from scholartok_assets.cli.common import ManyInputs, OptionsForKeys
+from scholartok_assets.cli.options import ManyInputs, OptionsForKeys
 from scholartok_assets.util.errors import explain
 from scholartok_assets.util.machine import adapt_to_limits
 from scholartok_assets.util.text import printable

@@ -6,22 +6,11 @@ from typing import Annotated
 import typer
 
 from scholartok_assets.cli.common import (
-    ConfigOption,
-    EncodingOption,
     HomeOption,
-    IgnoreFields,
-    MessagesField,
-    PromptField,
-    QuotingOption,
-    ResponseField,
-    SystemField,
-    TextField,
-    TextTemplate,
-    WhereOption,
-    keys_among,
     say,
     table,
 )
+from scholartok_assets.cli.options import keys_among, reads_sources
 from scholartok_assets.storage.home import Home
 from scholartok_assets.util.errors import InputError, refuse_url
 
@@ -35,10 +24,11 @@ def _require_free(report: Path | None) -> None:
         )
 
 
+@reads_sources
 def compare(
     context: typer.Context,
     tokenizers: Annotated[
-        list[str], typer.Argument(metavar="TOKENIZER...", help="tokenizer.json files, their folders, or Hub models.")
+        list[str], typer.Argument(metavar="TOKENIZER...", help="Releases as ID/current, files, folders or Hub models.")
     ],
     text: Annotated[
         list[str], typer.Option(metavar="INPUT...", help="Files, folders, URLs or hf://datasets/...; each is a source.")
@@ -49,21 +39,9 @@ def compare(
     ] = None,
     max_bytes: Annotated[str, typer.Option(help="The most text to read from each input.")] = "32 MiB",
     passages: Annotated[bool, typer.Option(help="Show short passages in the report.")] = True,
-    text_field: TextField = None,
-    text_template: TextTemplate = None,
-    messages_field: MessagesField = None,
-    prompt_field: PromptField = None,
-    response_field: ResponseField = None,
-    system_field: SystemField = None,
-    ignore_fields: IgnoreFields = None,
-    where: WhereOption = None,
-    encoding: EncodingOption = None,
-    quoting: QuotingOption = None,
-    config: ConfigOption = None,
-    split: Annotated[str | None, typer.Option(help="The split to measure on. Default: all.")] = None,
     home: HomeOption = None,
 ) -> None:
-    """Measure any tokenizers on any text, against the first."""
+    """Measure any tokenizers on any text, against the first. Unless you name a --split, all are read."""
     from scholartok_assets.cli.inputs import pin_all, sources_from
     from scholartok_assets.cli.summary import show_measures
     from scholartok_assets.encoding.tokenizer_files import find_tokenizer
@@ -71,6 +49,7 @@ def compare(
     from scholartok_assets.recipe.schema import ALL_SPLITS, Source
     from scholartok_assets.recipe.tokenizer_names import short_names
     from scholartok_assets.recipe.values import byte_count
+    from scholartok_assets.release.links import locate
     from scholartok_assets.report.page import render, signed
     from scholartok_assets.util.records import digest
 
@@ -81,11 +60,11 @@ def compare(
     except ValueError as error:
         raise InputError(f"--max-bytes: {error}.") from None
     files = {
-        name: find_tokenizer(written, Path(written).expanduser())
+        name: find_tokenizer(written, locate(written, Home.find(home)))
         for name, written in short_names(tokenizers, set()).items()
     }
     reading = keys_among(context, Source)
-    reading["split"] = split or ALL_SPLITS
+    reading["split"] = reading["split"] or ALL_SPLITS
     sources = sources_from(text, **reading)
     pins = pin_all(sources, None)
     findings = compare_on(files, pins, limit, with_passages=passages)

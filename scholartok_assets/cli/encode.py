@@ -3,7 +3,6 @@ import json
 import os
 import sys
 import unicodedata
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -73,15 +72,9 @@ def encode(
     """Show a text's tokens and their ids. Nothing is added, and a special token's spelling is text."""
     from scholartok_assets.encoding.encoder import Encoder
     from scholartok_assets.encoding.pretrained import find_pretrained
+    from scholartok_assets.release.links import locate
 
-    releases, own = Home.find(home).root / "releases", Path(tokenizer).expanduser()
-    places = (
-        own,
-        releases / tokenizer / "current",
-        releases / tokenizer,
-        *(one / tokenizer for one in releases.glob("*")),
-    )
-    file = find_pretrained(tokenizer, next((place for place in places if place.exists()), own))
+    file = find_pretrained(tokenizer, locate(tokenizer, Home.find(home)))
     loaded, written = file.tokenizer, _read(text)
     ids = Encoder(file.read(), fast=False).encode([written]).ids.tolist()
     tokens = _spellings(loaded, ids)

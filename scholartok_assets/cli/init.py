@@ -1,29 +1,19 @@
 import logging
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from scholartok_assets.cli.common import (
-    ConfigOption,
-    EncodingOption,
-    IgnoreFields,
-    MaxDroppedPercent,
-    MessagesField,
-    ParentField,
-    PromptField,
-    QuotingOption,
-    ResponseField,
-    SplitOption,
-    SystemField,
-    TextField,
-    TextTemplate,
-    WhereOption,
-    keys_among,
+    HomeOption,
 )
+from scholartok_assets.cli.options import keys_among, reads_sources
+from scholartok_assets.storage.home import Home
 from scholartok_assets.util.errors import ScholartokError
 
 
+@reads_sources
 def init(
     context: typer.Context,
     inputs: Annotated[
@@ -31,27 +21,19 @@ def init(
         typer.Argument(metavar="FOLDER_OR_REPO...", help="Files, folders, buckets, or Hub datasets as OWNER/NAME."),
     ],
     recipe_id: Annotated[str, typer.Option("--id", help="The recipe's name.")] = "my-tokenizer",
-    base: Annotated[str | None, typer.Option(help="A byte-level BPE to extend: a path or a Hub model.")] = None,
-    text_field: TextField = None,
-    text_template: TextTemplate = None,
-    messages_field: MessagesField = None,
-    prompt_field: PromptField = None,
-    response_field: ResponseField = None,
-    system_field: SystemField = None,
-    ignore_fields: IgnoreFields = None,
-    parent_field: ParentField = None,
-    where: WhereOption = None,
-    encoding: EncodingOption = None,
-    quoting: QuotingOption = None,
-    config: ConfigOption = None,
-    split: SplitOption = None,
-    max_dropped_percent: MaxDroppedPercent = None,
+    base: Annotated[
+        str | None, typer.Option(help="A byte-level BPE to extend: ID/current, a path or a Hub model.")
+    ] = None,
+    home: HomeOption = None,
 ) -> None:
     """Print a starter recipe for these sources, with sizes and weights that their data can fill."""
     from scholartok_assets.cli.inputs import pin_all, sources_from
     from scholartok_assets.pipeline.starter import starter_recipe
     from scholartok_assets.recipe.schema import Source
+    from scholartok_assets.release.links import locate
 
+    if base and (found := locate(base, Home.find(home))).exists():
+        base = str(found if found == Path(base) else found.resolve())
     sources = sources_from(inputs, bare_repos=True, **keys_among(context, Source))
     try:
         pins = pin_all(sources, None)

@@ -9,7 +9,8 @@ from scholartok_assets.encoding.tokenizer_files import TokenizerFile
 from scholartok_assets.recipe.addresses import is_url
 from scholartok_assets.recipe.load import load_mix
 from scholartok_assets.recipe.schema import CHATML, CURRENT, MixFile
-from scholartok_assets.recipe.tokenizer_names import short_names
+from scholartok_assets.recipe.tokenizer_names import ONLY_TOKENIZER, short_names
+from scholartok_assets.release.links import locate
 from scholartok_assets.storage.home import Home
 from scholartok_assets.util.errors import InputError
 from scholartok_assets.util.text import slugs
@@ -27,19 +28,13 @@ def read_mix(path: Path) -> MixFile:
     return with_paths(mix, place).model_copy(update={"tokenizers": tokenizers, "chat_template": template})
 
 
-def _locate(written: str, home: Home) -> Path:
-    """A path, or a release of the home, like ID/current."""
-    path, release = Path(written).expanduser(), home.root / "releases" / written
-    return release if not path.exists() and (release / "selection.json").is_file() else path
-
-
 def find_tokenizers(written: Sequence[str], home: Home) -> dict[str, TokenizerFile]:
     """By the names of their folders in the corpus."""
     if not written:
-        raise InputError("Name a tokenizer with --tokenizer, such as data/releases/ID/current.")
+        raise InputError("Name a tokenizer with --tokenizer, such as ID/current.")
     for word in (one for one in written if one in (CURRENT, "selected") and not Path(one).exists()):
-        raise InputError(f"Only a recipe has a tokenizer called {word}. Name its folder: data/releases/ID/current.")
+        raise InputError(f"Only a recipe has a tokenizer called {word}. Name its release, as in ID/current.")
     folder = Path(written[0]).parent
     keeps_its_name = folder.name == "tokenizers" and folder.with_name(MIX).is_file()  # a corpus's copy
-    named = short_names(list(written), set()) if len(written) > 1 or keeps_its_name else {"default": written[0]}
-    return {slug: find_pretrained(named[name], _locate(named[name], home)) for name, slug in slugs(named).items()}
+    named = short_names(list(written), set()) if len(written) > 1 or keeps_its_name else {ONLY_TOKENIZER: written[0]}
+    return {slug: find_pretrained(named[name], locate(named[name], home)) for name, slug in slugs(named).items()}

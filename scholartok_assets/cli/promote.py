@@ -10,7 +10,7 @@ from scholartok_assets.util.errors import ScholartokError
 
 
 def promote(
-    release: Annotated[str, typer.Argument(help="A release's folder, ID/VERSION, ID/latest, ID/refreshed or VERSION.")],
+    release: Annotated[str, typer.Argument(help="A release's folder, ID/latest, ID/refreshed, ID/VERSION or VERSION.")],
     home: HomeOption = None,
 ) -> None:
     """Point `current` at a release, after verifying it."""

@@ -1,3 +1,4 @@
+import functools
 import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -6,24 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 import typer
 
 from scholartok_assets.cli.common import (
-    ConfigOption,
-    EncodingOption,
     HomeOption,
-    IgnoreFields,
-    MaxBadRows,
-    MaxDroppedPercent,
-    MessagesField,
-    ParentField,
-    PromptField,
-    QuotingOption,
-    ResponseField,
-    SplitOption,
-    SystemField,
-    TextField,
-    TextTemplate,
-    WhereOption,
-    keys_among,
 )
+from scholartok_assets.cli.options import chat, keys_among, option, reads_sources
 from scholartok_assets.util.errors import InputError
 from scholartok_assets.util.machine import cores, limit_threads
 
@@ -32,6 +18,9 @@ if TYPE_CHECKING:
     from scholartok_assets.encoding.tokenizer_files import TokenizerFile
     from scholartok_assets.recipe.schema import MixFile
 
+output = functools.partial(option, "The output")
+mixing = functools.partial(option, "Budget, splits and order")
+cleaning = functools.partial(option, "Cleaning")
 _BESIDE_A_MIX = ("mix_file", "tokenizer", "out", "eos_token", "keep_parts", "workers", "cluster", "home")
 
 
@@ -128,6 +117,7 @@ def _make(mix: "MixFile", title: str, options: _Options) -> None:
     show_corpus(out, manifest)
 
 
+@reads_sources
 def tokenize(
     context: typer.Context,
     inputs: Annotated[
@@ -140,95 +130,83 @@ def tokenize(
         Path | None, typer.Option("--mix", help="A file with the keys of a recipe's `corpus`, in place of inputs.")
     ] = None,
     tokenizer: Annotated[
-        list[str] | None, typer.Option(help="A tokenizer.json, its folder, or a Hub model. Repeat it for more configs.")
+        list[str] | None, typer.Option(help="ID/current, a file, its folder or a Hub model. Repeat it for more.")
     ] = None,
     out: Annotated[str | None, typer.Option(help="A new folder, or one to resume, or a URL such as s3://...")] = None,
     output_format: Annotated[
-        str, typer.Option("--format", help="parquet, arrow, nanogpt, llmc, megatron, nanotron or mds.")
+        str, output("parquet, arrow, nanogpt, llmc, megatron, nanotron or mds.", "--format")
     ] = "parquet",
-    pack: Annotated[int | None, typer.Option(help="Rows of this many tokens, with EOS after each document.")] = None,
+    pack: Annotated[int | None, output("Rows of this many tokens, with EOS after each document.")] = None,
     packing: Annotated[
-        str | None, typer.Option(help="best_fit keeps documents whole within rows. Default: concat, which cuts them.")
+        str | None, output("best_fit keeps documents whole within rows. Default: concat, which cuts them.")
     ] = None,
     long_conversations: Annotated[
-        str | None, typer.Option(help="truncate or drop, for those that are longer than a row. Default: drop a few.")
+        str | None, output("truncate or drop, for those that are longer than a row. Default: drop a few.")
     ] = None,
-    rows_per_chunk: Annotated[
-        int | None, typer.Option(help="Packed rows in each train_chunk_N split. Default: 200,000.")
-    ] = None,
-    dtype: Annotated[str | None, typer.Option(help="uint16, uint32, int32 or int64, for parquet and arrow.")] = None,
+    rows_per_chunk: Annotated[int | None, output("Packed rows in each train_chunk_N split. Default: 200,000.")] = None,
+    dtype: Annotated[str | None, output("uint16, uint32, int32 or int64, for parquet and arrow.")] = None,
     add_bos: Annotated[
         bool | None,
-        typer.Option(help="Begin each document with BOS. Default: where they are joined, as the tokenizer does."),
+        output("Begin each document with BOS. Default: where they are joined, as the tokenizer does."),
     ] = None,
-    add_eos: Annotated[bool, typer.Option("--add-eos", help="End each unpacked row with EOS.")] = False,
-    column: Annotated[str | None, typer.Option(help="The ids' column in mds. LLM Foundry needs: tokens.")] = None,
+    add_eos: Annotated[bool, output("End each unpacked row with EOS.", "--add-eos")] = False,
+    column: Annotated[str | None, output("The ids' column in mds. LLM Foundry needs: tokens.")] = None,
     tokenizer_name: Annotated[
-        str | None, typer.Option(help="For nanotron: the tokenizer's name or path, as in its config.")
+        str | None, output("For nanotron: the tokenizer's name or path, as in its config.")
     ] = None,
-    provenance: Annotated[bool, typer.Option("--provenance", help="Add the columns source and document.")] = False,
-    by_source: Annotated[bool, typer.Option("--by-source", help="Write a folder for each input.")] = False,
+    provenance: Annotated[bool, output("Add the columns source and document.", "--provenance")] = False,
+    by_source: Annotated[bool, output("Write a folder for each input.", "--by-source")] = False,
     token_budget: Annotated[
-        str | None, typer.Option(help="Training tokens to make, or max. Inputs give equal shares, as far as they can.")
+        str | None, mixing("Training tokens to make, or max. Inputs give equal shares, as far as they can.")
     ] = None,
     on_shortfall: Annotated[
-        str | None, typer.Option(help="shrink makes a smaller corpus if there is too little text. Default: error.")
+        str | None, mixing("shrink makes a smaller corpus if there is too little text. Default: error.")
     ] = None,
-    scan: Annotated[str | None, typer.Option(help="Under a budget: spread over each file, or heads.")] = None,
-    dedup: Annotated[
-        str | None, typer.Option(help="exact or near keeps one of all such copies. Default: none.")
-    ] = None,
+    scan: Annotated[str | None, mixing("Under a budget: spread over each file, or heads.")] = None,
+    dedup: Annotated[str | None, cleaning("exact or near keeps one of all such copies. Default: none.")] = None,
     min_similarity: Annotated[
-        str | None, typer.Option(help="From which similarity a text is a near copy. Default: 0.8.")
+        str | None, cleaning("From which similarity a text is a near copy. Default: 0.8.")
     ] = None,
     decontaminate: Annotated[
-        list[str] | None, typer.Option(help="Text that training must not hold: held_out, or a benchmark's files.")
+        list[str] | None, cleaning("Text that training must not hold: held_out, or a benchmark's files.")
     ] = None,
     benchmark_field: Annotated[
-        str | None, typer.Option(help="The field of those benchmarks that holds their text, such as question.")
+        str | None, cleaning("The field of those benchmarks that holds their text, such as question.")
     ] = None,
-    keep_parts: Annotated[
-        str | None, typer.Option(help="A folder that keeps what is encoded, for other mixes.")
-    ] = None,
-    test_percent: Annotated[str | None, typer.Option(help="Like --validation-percent, for a test split.")] = None,
+    keep_parts: Annotated[str | None, mixing("A folder that keeps what is encoded, for other mixes.")] = None,
+    test_percent: Annotated[str | None, mixing("Like --validation-percent, for a test split.")] = None,
     validation_percent: Annotated[
-        str | None, typer.Option(help="Hold out this share of the parents, up to 10. Default: none.")
+        str | None, mixing("Hold out this share of the parents, up to 10. Default: none.")
     ] = None,
     validation_tokens: Annotated[
-        str | None, typer.Option(help="Hold out so many tokens of each input, the same under any budget.")
+        str | None, mixing("Hold out so many tokens of each input, the same under any budget.")
     ] = None,
-    parent_field: ParentField = None,
-    eos_token: Annotated[str | None, typer.Option(help="The token that ends a document, if it is not found.")] = None,
-    shuffle: Annotated[str | None, typer.Option(help="full is one uniform permutation; true mixes locally.")] = None,
-    shuffle_seed: Annotated[
-        int | None, typer.Option(min=0, help="Shuffle the documents. Default: input order.")
-    ] = None,
-    shard_tokens: Annotated[str | None, typer.Option(help="Tokens in each output file. Default: 50M.")] = None,
-    text_field: TextField = None,
-    text_template: TextTemplate = None,
-    messages_field: MessagesField = None,
-    prompt_field: PromptField = None,
-    response_field: ResponseField = None,
-    system_field: SystemField = None,
-    ignore_fields: IgnoreFields = None,
-    chat_template: Annotated[
-        str | None, typer.Option(help="chatml or a Jinja file, in place of the tokenizer's own.")
-    ] = None,
+    eos_token: Annotated[str | None, output("The token that ends a document, if it is not found.")] = None,
+    shuffle: Annotated[str | None, mixing("full is one uniform permutation; true mixes locally.")] = None,
+    shuffle_seed: Annotated[int | None, mixing("Shuffle the documents. Default: input order.", min=0)] = None,
+    shard_tokens: Annotated[str | None, output("Tokens in each output file. Default: 50M.")] = None,
+    chat_template: Annotated[str | None, chat("chatml or a Jinja file, in place of the tokenizer's own.")] = None,
     template_options: Annotated[
-        list[str] | None, typer.Option(metavar="KEY=VALUE", help="A value for the template. Repeat it for more.")
+        list[str] | None, chat("A value for the template. Repeat it for more.", metavar="KEY=VALUE")
     ] = None,
-    where: WhereOption = None,
-    encoding: EncodingOption = None,
-    quoting: QuotingOption = None,
-    config: ConfigOption = None,
-    split: SplitOption = None,
-    max_bad_rows: MaxBadRows = 0,
-    max_dropped_percent: MaxDroppedPercent = None,
     workers: Annotated[int | None, typer.Option(min=1, help="Default: one for each core.")] = None,
     cluster: Annotated[bool, typer.Option("--cluster", help="Use the cluster that SCHOLARTOK_CLUSTER names.")] = False,
     home: HomeOption = None,
 ) -> None:
-    """Tokenize files with any tokenizer. After a kill, the same command goes on where it stopped."""
+    """Tokenize files with any tokenizer. After a kill, the same command goes on where it stopped.
+
+    \b
+    A row for each document, in Parquet:
+      scholartok tokenize notes --tokenizer ID/current --out tokens
+    Rows for pretraining, cleaned, shuffled and with a validation split:
+      scholartok tokenize notes --tokenizer ID/current --out packed \\
+          --pack 2048 --dedup near --shuffle full --validation-tokens 1M
+    Conversations, with labels that leave out the prompts:
+      scholartok tokenize chats.jsonl --messages-field messages \\
+          --tokenizer ID/current --out sft
+    Sources with weights, from a file:
+      scholartok tokenize --mix mix.yaml --tokenizer ID/current --out week-1
+    """
     limit_threads(workers or cores())  # before polars is loaded
     from scholartok_assets.cli.inputs import sources_from
     from scholartok_assets.cli.mixes import read_mix
@@ -252,10 +230,10 @@ def tokenize(
         return _make(stated.model_copy(update=given), mix_file.stem, options)
     if not inputs:
         raise InputError("Name the files or folders to tokenize, or a mix with --mix.")
-    output, reading = keys_among(context, Output) | {"format": output_format}, keys_among(context, Source)
+    written, reading = keys_among(context, Output) | {"format": output_format}, keys_among(context, Source)
     mix = validate_corpus(
         {
-            "outputs": output,
+            "outputs": written,
             "tokenizers": tokenizer,
             "token_budget": token_budget,
             "on_shortfall": on_shortfall,
@@ -274,7 +252,7 @@ def tokenize(
         },
         reading,
     ).model_copy(update={"tokenizers": tuple(tokenizer or ())})
-    if parent_field and not (mix.validation_percent or mix.test_percent):
+    if reading["parent_field"] and not (mix.validation_percent or mix.test_percent):
         raise InputError("--parent-field says what is held out together. Give --validation-percent too.")
     if benchmark_field:
         if not mix.benchmarks:

@@ -4,25 +4,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from scholartok_assets.cli.common import (
-    ConfigOption,
-    EncodingOption,
     HomeOption,
-    IgnoreFields,
-    MaxBadRows,
-    MaxDroppedPercent,
-    MessagesField,
-    ParentField,
-    PromptField,
-    QuotingOption,
-    ResponseField,
-    SplitOption,
-    SystemField,
-    TextField,
-    TextTemplate,
-    WhereOption,
-    keys_among,
     say,
 )
+from scholartok_assets.cli.options import keys_among, reads_sources
 from scholartok_assets.storage.home import Home
 from scholartok_assets.util.errors import InputError
 
@@ -69,9 +54,12 @@ def _verify_release(path: Path, home: Path | None, *, retrain: bool) -> None:
             say(line)
 
 
+@reads_sources
 def verify(
     context: typer.Context,
-    path: Annotated[str, typer.Argument(help="A release, or a corpus in a folder or at a URL.")],
+    path: Annotated[
+        str, typer.Argument(help="A release as ID/current or its folder, or a corpus in a folder or at a URL.")
+    ],
     retrain: Annotated[
         bool, typer.Option("--retrain", help="Also refit each candidate with `tokenizers` and compare bytes.")
     ] = False,
@@ -84,21 +72,6 @@ def verify(
     mix_file: Annotated[Path | None, typer.Option("--mix", help="Like --inputs, with the sources of this mix.")] = None,
     sample: Annotated[int, typer.Option(min=1, help="Documents to decode from each output.")] = 1000,
     seed: Annotated[int, typer.Option(min=0, help="Chooses those documents.")] = 0,
-    text_field: TextField = None,
-    text_template: TextTemplate = None,
-    messages_field: MessagesField = None,
-    prompt_field: PromptField = None,
-    response_field: ResponseField = None,
-    system_field: SystemField = None,
-    ignore_fields: IgnoreFields = None,
-    parent_field: ParentField = None,
-    where: WhereOption = None,
-    encoding: EncodingOption = None,
-    quoting: QuotingOption = None,
-    config: ConfigOption = None,
-    split: SplitOption = None,
-    max_bad_rows: MaxBadRows = 0,
-    max_dropped_percent: MaxDroppedPercent = None,
 ) -> None:
     """Check a release or a corpus against its manifest, and read a corpus by the rules of its formats."""
     from scholartok_assets.cli.inputs import outside, pin_all, sources_from
@@ -107,8 +80,10 @@ def verify(
     from scholartok_assets.recipe.load import load_recipe
     from scholartok_assets.recipe.schema import Source, mix_sources
     from scholartok_assets.release.checksums import is_corpus, read_manifest
+    from scholartok_assets.release.links import locate
     from scholartok_assets.sources.discovery.pin import pin
 
+    path = path if is_url(path) else str(locate(path, Home.find(home)))
     place = output_place(path, Path)
     shown = Path(path) if isinstance(place, Path) and not is_url(path) else place
     if not is_corpus(read_manifest(shown)):
@@ -132,4 +107,6 @@ def verify(
         _verify_corpus(shown, pins, sample, seed, parents=True)
     else:
         sources = sources_from(inputs, **keys_among(context, Source)) if inputs else []
-        _verify_corpus(shown, outside(place, pin_all(sources, None)), sample, seed, parents=bool(parent_field))
+        _verify_corpus(
+            shown, outside(place, pin_all(sources, None)), sample, seed, parents=bool(context.params["parent_field"])
+        )

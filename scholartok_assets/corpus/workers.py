@@ -75,8 +75,17 @@ def _start_worker(lifeline: connection.Connection) -> None:
         os._exit(1)
 
     limit_threads(1)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=follow_parent, daemon=True).start()
+
+
+class _Pool(ProcessPoolExecutor):
+    def submit(self, function: Callable[..., R], /, *arguments: Any, **keywords: Any) -> Future[R]:
+        """This starts the workers, which inherit the mask. So Ctrl-C never reaches them, even while they load."""
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+        try:
+            return super().submit(function, *arguments, **keywords)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 @contextmanager
@@ -86,7 +95,7 @@ def local_workers(count: int) -> Iterator[Workers]:
         return
     context = multiprocessing.get_context("spawn")  # a fork server's socket cannot lie in a long TMPDIR
     theirs, ours = context.Pipe(duplex=False)
-    with theirs, ProcessPoolExecutor(count, context, _start_worker, (theirs,)) as pool:
+    with theirs, _Pool(count, context, _start_worker, (theirs,)) as pool:
         try:
             yield Workers(pool, lambda: count)
         except BrokenProcessPool:

@@ -14,6 +14,7 @@ from scholartok_assets.evaluation.heldout import HeldOut
 from scholartok_assets.evaluation.scripts import MANY_MARKS_PERCENT, cut_marks_percent
 from scholartok_assets.pipeline.steps.base import find_base
 from scholartok_assets.recipe.addresses import is_url
+from scholartok_assets.recipe.known import read_options
 from scholartok_assets.recipe.load import validate
 from scholartok_assets.recipe.schema import Recipe, Source, Trainer
 from scholartok_assets.sampling.chunks import read_texts
@@ -22,6 +23,7 @@ from scholartok_assets.sampling.quotas import quotas
 from scholartok_assets.sampling.sample import Sample, SampleSettings, draw_sample
 from scholartok_assets.sampling.split import SPLITS
 from scholartok_assets.sources.discovery.pin import Pin
+from scholartok_assets.sources.guesses import guess_fields
 from scholartok_assets.sources.parallel import for_each_source
 from scholartok_assets.training.base import context_in, start_from
 from scholartok_assets.training.bytelevel import untrained
@@ -118,6 +120,7 @@ def _tokenizer_lines(trial: Recipe, mixture: Mixture, base: tuple[str, Tokenizer
         f"vocab_sizes: {_vocab_sizes(trial, train, size, pattern)}",
         f"pattern: {pattern}  # {why}",
         '# special_tokens: ["<|pad|>", "<|bos|>", "<|eos|>", "<|unk|>", "<|reserved_{0..63}|>"]  # to reserve 64 ids',
+        "# baselines: [openai-community/gpt2]  # to measure a known tokenizer beside yours; it is downloaded",
     ]
 
 
@@ -127,6 +130,9 @@ def starter_recipe(recipe_id: str, sources: Sequence[Source], pins: Mapping[str,
         raise InputError(
             f"{len(sources)} sources are too many for a starter recipe. Name the folders that hold these files."
         )
+    guessed = for_each_source(pins, lambda name: guess_fields(pins[name]))
+    sources = [source.model_copy(update=guessed[source.name]) for source in sources]
+    pins = {source.name: replace(pins[source.name], reading=read_options(source)) for source in sources}
     data = {
         "id": recipe_id,
         "sources": [source.model_dump(exclude_defaults=True) for source in sources],
@@ -191,5 +197,6 @@ def starter_recipe(recipe_id: str, sources: Sequence[Source], pins: Mapping[str,
         elif not is_url(keys["path"]):
             keys["path"] = str(Path(keys["path"]).absolute())
         lines += [f"  - name: {_quoted(source.name)}", f"    weight_percent: {weights[source.name]}"]
-        lines += [f"    {key}: {_quoted(value)}" for key, value in keys.items()]
+        notes = dict.fromkeys(guessed[source.name], "  # found in its rows")
+        lines += [f"    {key}: {_quoted(value)}{notes.get(key, '')}" for key, value in keys.items()]
     return "\n".join(lines) + "\n"

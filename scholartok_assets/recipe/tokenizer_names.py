@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+ONLY_TOKENIZER = "default"  # its folder and config in a corpus, from a recipe and from `tokenize` alike
+
 
 def short_name(written: str) -> str:
     """A name that says which tokenizer it is, and nothing of this machine."""

@@ -28,16 +28,28 @@ def follow(link: Path) -> Path | None:
     return link.resolve() if link.exists() else None
 
 
+def _known(home: Home) -> str:
+    folders = (
+        path for path in (home.root / "releases").glob("*/[!.]*") if path.name == "current" or not path.is_symlink()
+    )
+    known = ", ".join(sorted(f"{path.parent.name}/{path.name}" for path in folders)) or "none"
+    return f"Give a release's folder, or one of those in {home.root}: {known}."
+
+
+def locate(written: str, home: Home) -> Path:
+    """Where a command finds what may be a release: a path, or in the home ID/current, ID/VERSION or VERSION."""
+    path, releases = Path(written).expanduser(), home.root / "releases"
+    if path.exists():
+        return path
+    places = [releases / written, *(folder / written for folder in releases.glob("*"))]
+    found = [place for place in places if (place / "selection.json").is_file()]
+    is_a_link = len(path.parts) < 3 and path.name in ("current", "latest", "refreshed")  # and so no Hub model
+    if len(set(found)) > 1 or (is_a_link and not found):
+        raise InputError(f"{written} names {'several releases' if found else 'no release'}. {_known(home)}")
+    return found[0] if found else path
+
+
 def find_release(written: str, home: Home) -> Path:
-    """A release by its path, by ID/VERSION or ID/latest, or by its VERSION alone."""
-    releases = home.root / "releases"
-    places = [Path(written), releases / written, *(folder / written for folder in releases.glob("*"))]
-    found = [place.resolve() for place in places if (place / "selection.json").is_file()]
-    if not found or (len(set(found)) > 1 and found[0] != Path(written).resolve()):
-        known = sorted(f"{path.parent.name}/{path.name}" for path in releases.glob("*/[!.]*") if not path.is_symlink())
-        raise InputError(
-            f"{written} names {'several releases' if found else 'no release'}. "
-            f"Give a release's folder, or one of those in {home.root}: "
-            f"{', '.join(known) or 'none'}."
-        )
-    return found[0]
+    if not ((found := locate(written, home)) / "selection.json").is_file():
+        raise InputError(f"{written} names no release. {_known(home)}")
+    return found.resolve()

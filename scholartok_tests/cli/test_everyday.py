@@ -9,13 +9,15 @@ import sys
 from importlib.metadata import version
 
 import dagster as dg
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from tokenizers import Tokenizer
 
-from scholartok_assets import Release
+from scholartok_assets import Release, load_recipe
 from scholartok_assets.recipe.overrides import grid
 from scholartok_tests.support.running import build, freeze, mlflow_runs, read, scholartok
-from scholartok_tests.support.text import HOSTILE, TEXTS, write_recipe
+from scholartok_tests.support.text import HOSTILE, TEXTS, prose, write_recipe
 
 
 @pytest.mark.slow
@@ -94,7 +96,7 @@ def test_releases_says_how_each_came_about_and_where_the_links_are(cli, tmp_path
 
 def test_encode_shows_the_ids_of_the_release(cli, small, release, monkeypatch):
     text, frozen = f"ba<|eos|> 汉\r\n{HOSTILE}", Release.open(release)
-    for name in (release, "small", "small/current", release.name):
+    for name in (release, "small/current", release.name):
         assert json.loads(cli("encode", name, text, "--json", "--home", small.run.home.root).out)[
             "ids"
         ] == frozen.encode(text)
@@ -139,3 +141,53 @@ def test_each_candidates_folder_loads_alone_with_its_eos_and_the_context(release
     for folder in release.glob("candidates/*"):
         loaded = AutoTokenizer.from_pretrained(folder)
         assert (loaded.eos_token_id, loaded.model_max_length) == (2, 2048)
+
+
+def test_every_command_takes_a_release_by_its_id_and_none_asks_the_hub_for_it(cli, small, hub, tmp_path):
+    text, home = small.run.recipe.locate("a.jsonl"), ["--home", small.run.home.root]
+    commands = [
+        ["verify", "{}"],
+        ["encode", "{}", "text"],
+        ["compare", "{}", "--text", text, "--json"],
+        ["tokenize", text, "--tokenizer", "{}", "--out", tmp_path / "out"],
+        ["init", text, "--base", "{}"],
+    ]
+    for command in commands:
+        cli(*(str(word).format("small/current") for word in command), *home)
+        refusal = cli(*(str(word).format("smal/current") for word in command), *home, status=2).err
+        assert "smal/current names no release" in refusal
+        assert "small/current" in refusal
+    assert not hub.requests
+
+
+def test_init_finds_each_inputs_parent_and_layout(cli, tmp_path):
+    def said(n):
+        return [{"from": "human", "value": prose(n, 9)}, {"from": "gpt", "value": prose(-n, 20)}]
+
+    layouts = {
+        "code": lambda n: {"content": prose(n, 30), "repo_name": f"repo {n // 2}", "title": "x"},
+        "books": lambda n: {"text": prose(n, 31, "b"), "metadata": {"title": f"book {n % 90}"}},
+        "news": lambda n: {
+            "text": prose(n, 32, "c"),
+            "title": f"item {n}",
+            "repo": "one",
+            "question": "?",
+            "answer": "!",
+        },
+        "sharegpt": lambda n: {"conversations": said(n)},
+        "alpaca": lambda n: {"instruction": prose(n, 9, "d"), "input": "", "output": prose(n, 20, "e")},
+    }
+    for name, row in layouts.items():
+        pq.write_table(pa.Table.from_pylist(list(map(row, range(200)))), tmp_path / f"{name}.parquet")
+    (recipe := tmp_path / "recipe.yaml").write_text(
+        cli("init", *(tmp_path / f"{name}.parquet" for name in layouts)).out
+    )
+    loaded = load_recipe(recipe)
+    assert [{key: own for key, own in source if key.endswith("_field") and own} for source in loaded.sources] == [
+        {"parent_field": "repo_name"},
+        {"parent_field": "metadata.title"},
+        {},
+        {"messages_field": "conversations"},
+        {"prompt_field": "instruction", "response_field": "output"},
+    ]
+    assert Release.open(freeze(recipe, tmp_path / "home")).encode_chat(said(1)).labels[0] == -100

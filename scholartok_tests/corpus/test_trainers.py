@@ -5,6 +5,7 @@ import pickle
 import re
 import shlex
 import subprocess
+import sys
 from pathlib import Path
 
 import datasets
@@ -43,6 +44,10 @@ def test_nanogpt_gets_its_vocabulary_size_and_a_validation_file(tokenize, inputs
     link = snippets(out, "sh")[0].splitlines()[0]
     in_bash(link.replace("PATH/TO", str(tmp_path)), out)
     assert documents(nanogpt / "corpus/val.bin") == validation
+    script = "meta = {}\nif True:\n    stoi, itos = meta[0]\n    encode = stoi\n    decode = itos\n"
+    (nanogpt.parent / "sample.py").write_text(f"{script}print([encode('a 汉'), decode(encode('a 汉'))])")
+    sampled = in_bash(snippets(out, "sh")[1].replace("\npython", f"\n{sys.executable}"), nanogpt.parent)
+    assert sampled.strip() == str([Release.open(release).encode("a 汉"), "a 汉"])
 
 
 def test_a_larger_share_holds_out_the_same_parents_and_more_and_none_straddles(tokenize, release, tmp_path):

@@ -48,7 +48,10 @@ def test_mlflow_has_the_releases_figures_files_and_links(ran):
     assert larger.data.tags["mlflow.parentRunId"] == parent.info.run_id
     assert all(larger.data.metrics[name] == value for name, value in measured.items() if isinstance(value, int | float))
     assert larger.data.metrics["sources.cafe_notes.tokens"] == measured["sources"]["café notes"]["tokens"]
-    assert parent.data.metrics["comparisons.1200_vs_1000.saving_interval_percent.low"] == comparison["saving_interval_percent"][0]
+    assert (
+        parent.data.metrics["comparisons.1200_vs_1000.saving_interval_percent.low"]
+        == comparison["saving_interval_percent"][0]
+    )
     evidence = read(release / "evidence.json")
     assert larger.data.metrics["cost.flops_per_byte"] == evidence["cost"]["1200"]["flops_per_byte"]
     curve = client.get_metric_history(parent.info.run_id, "tokens_by_vocab_size")

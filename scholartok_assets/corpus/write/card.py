@@ -89,6 +89,7 @@ def _usage(shards: Sequence[Shard], folder: Folder) -> str:
         options=markdown(json.dumps(first.tokenizer.template_options, ensure_ascii=False)),
         tokenizer_folder=posixpath.relpath(f"/{first.tokenizer.folder}", f"/{folder.name}"),
         tokenizer_name=json.dumps(first.tokenizer_name, ensure_ascii=False),
+        tokenizer_from_there=posixpath.relpath(f"/{first.tokenizer.folder}", f"/{folder.name}/{first.config_folder}"),
         here=f"/{first.config_folder}" if first.has_configs else "",
         splits={split: members[0].split_folder.as_posix() for split, members in splits.items()},
         has_own_folders=first.has_splits or first.split != "train",

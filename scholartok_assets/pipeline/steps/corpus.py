@@ -22,7 +22,7 @@ from scholartok_assets.pipeline.steps.sources import observe, source_nodes
 from scholartok_assets.recipe.addresses import output_place
 from scholartok_assets.recipe.known import read_options
 from scholartok_assets.recipe.schema import CURRENT, Corpus, Recipe, mix_sources, mix_weights
-from scholartok_assets.recipe.tokenizer_names import short_name
+from scholartok_assets.recipe.tokenizer_names import ONLY_TOKENIZER, short_name
 from scholartok_assets.release.ledger import StoredRelease
 from scholartok_assets.release.links import follow
 from scholartok_assets.storage.store import Content
@@ -95,6 +95,8 @@ def _tokenizers(recipe: Recipe, wanted: Sequence[str], inputs: Artifacts) -> dic
             files[name] = file
         elif not is_ours or files[name].digest != file.digest:
             files[f"{name}-{len(files) + 1}"] = file
+    if len(files) == 1:
+        return {ONLY_TOKENIZER: next(iter(files.values()))}
     return {slug: files[name] for name, slug in slugs(files).items()}
 
 
