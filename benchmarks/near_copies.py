@@ -45,11 +45,13 @@ def best_similarities(dropped: Iterable[str], kept: list[str]) -> list[float]:
     for number, text in enumerate(kept):
         for one in wanted.intersection(shingles(text)):
             holders[one].append(number)
-    nearest = (Counter(n for one in some for n in holders[one]).most_common(8) for some in samples.values())
-    return [
-        max((similarity(text, kept[n]) for n, _ in some), default=0)
-        for text, some in zip(samples, nearest, strict=True)
-    ]
+
+    def best(text: str) -> float:
+        shared = Counter(number for one in samples[text] for number in holders[one])
+        nearest = sorted(shared, key=lambda number: -shared[number] / (len(kept[number]) + len(text)))[:16]
+        return max((similarity(text, kept[number]) for number in nearest), default=0)
+
+    return list(map(best, samples))
 
 
 def disguises(draw: random.Random, others: list[str]) -> dict[str, Callable[[str], str]]:

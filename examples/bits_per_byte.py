@@ -25,7 +25,7 @@ def nats(model: torch.nn.Module, ids: list[int], eos: int, window: int) -> float
 def bits_per_byte(model: torch.nn.Module, corpus: Path, window: int) -> dict[str, float]:
     """By source. The manifest has the bytes of the original text, which no tokenizer can change."""
     manifest, losses = json.loads((corpus / "manifest.json").read_text()), Counter()
-    eos = manifest["tokenizers"][0]["eos_id"]
+    eos = manifest["tokenizers"][0]["eos"]
     for shard in manifest["shards"]:
         if (shard["output"], shard["split"]) == ("documents", "validation"):
             for row in pq.read_table(corpus / shard["path"]).to_pylist():

@@ -4,7 +4,7 @@ from scholartok_assets.util.errors import combine
 
 
 def refresh(recipe: RecipeArgument, home: HomeOption = None) -> None:
-    """Look for changed sources, and make a new release from them. Never moves `current`."""
+    """Look for changed sources, and make a new release from them. It sets `current` only if there is none."""
     from scholartok_assets.pipeline.refresh import look_upstream
     from scholartok_assets.recipe.load import load_recipe
 

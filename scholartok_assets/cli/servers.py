@@ -75,7 +75,10 @@ def _server(arguments: list[str], environment: Mapping[str, str], log_file: Path
             process.terminate()
             process.wait(20)
         with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
+            for _ in range(50):  # until none is left, and so none holds a lock
+                os.killpg(process.pid, signal.SIGKILL)
+                process.poll()
+                time.sleep(0.1)
         process.wait()
 
 

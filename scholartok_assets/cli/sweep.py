@@ -7,7 +7,7 @@ from typing import Any
 from scholartok_assets.cli.common import say, table
 from scholartok_assets.defs.launch import launch
 from scholartok_assets.pipeline.sweep import Sweep, measure_together
-from scholartok_assets.recipe.overrides import describe_overrides
+from scholartok_assets.recipe.overrides import describe_overrides, with_overrides
 from scholartok_assets.recipe.schema import Recipe
 from scholartok_assets.recipe.variants import with_control
 from scholartok_assets.release.ledger import StoredRelease
@@ -51,7 +51,9 @@ def sweep(recipe: Recipe, grid: Sequence[Mapping[str, Any]], home: Home, tracker
                 failures.append(type(error)(f"With {settings}: {error}"))
     if entries:
         with locked(home.store_lock, shared=True):
-            measured = measure_together(recipe, ", ".join(variants[0].values), made)
+            measured = measure_together(
+                with_overrides(recipe, variants[0].overrides), ", ".join(variants[0].values), made
+            )
         runs = tracker.record(sweep_entry(measured, variants, entries))
         _show(measured)
         say(f"Releases {home.releases(recipe.id)}")

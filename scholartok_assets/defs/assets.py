@@ -152,6 +152,7 @@ def stage(names: Names, word: str, nodes: Sequence[Node[Any]]) -> dg.AssetsDefin
                     _wait_for_first_release(work)
                 selected = set(map(node_key, context.selected_asset_keys))
                 wanted = [node for node in nodes if any(one.key in selected for one in assets_of[node])]
+                wanted.sort(key=lambda node: bool(node.parents))  # outside files tell which MLflow run the rest is in
                 unasked = {names.key(node.key) for node in wanted if node.key not in selected}  # made with its stages
                 asked = context.selected_asset_check_keys
                 judged = [pair for key, pair in checks.items() if key in asked or key.asset_key in unasked]

@@ -52,11 +52,13 @@ def show_promotion(recipe_id: str, home: Home, instance: dg.DagsterInstance) -> 
     made = AssetCheckEvaluationTargetMaterializationData(
         storage_id=record.storage_id, run_id=record.run_id, timestamp=record.timestamp
     )
+    is_known = release.drift or follow(release.folder.with_name("current")) == release.folder.resolve()
+    unmeasured = None if is_known else "It has not been measured against the new `current`. Materialize it to do so."
     for check in CHECKS:
         why = check.failure(release)
         instance.report_runless_asset_event(
             dg.AssetCheckEvaluation(
-                key, check.name, why is None, None, made, dg.AssetCheckSeverity.WARN, show.plainly(why)
+                key, check.name, why is None, None, made, dg.AssetCheckSeverity.WARN, show.plainly(why or unmeasured)
             )
         )
 

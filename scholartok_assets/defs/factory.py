@@ -1,7 +1,6 @@
 """Recipes in, Dagster definitions out."""
 
 import os
-import warnings
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
@@ -24,7 +23,6 @@ from scholartok_assets.storage.home import Home
 from scholartok_assets.util.errors import InputError
 
 RECIPES = "SCHOLARTOK_RECIPES"
-_KEY = "scholartok/recipe/"
 
 
 def _definitions(names: Names, home: Home) -> dg.Definitions:
@@ -40,15 +38,12 @@ def _definitions(names: Names, home: Home) -> dg.Definitions:
     if names.recipe.corpus:
         words = describe_job(names, home, with_corpus=True)
         jobs.append(job(names.of("corpus"), whole, description=words))
-    definitions = dg.Definitions(
+    return dg.Definitions(
         [*whole, experiment_asset(names)],
         schedules=[refresh_schedule(names, home, jobs[0])],
         jobs=[*jobs, experiment_job(names), promote_job(names, home)],
         resources=shared,
     )
-    with warnings.catch_warnings(action="ignore", category=dg.PreviewWarning):
-        loaded = names.recipe.model_dump_json(exclude_unset=True)
-        return definitions.with_reconstruction_metadata({_KEY + names.recipe.id: loaded})
 
 
 def _shape(names: Names) -> list[object]:
@@ -59,10 +54,11 @@ def _shape(names: Names) -> list[object]:
 
 def _as_loaded(recipe: Recipe) -> Names:
     """A run's process reads the recipe again. If it now gives other assets, the run keeps the old ones, to say so."""
-    context, names, key = DefinitionsLoadContext.get(), Names(recipe), _KEY + recipe.id
+    context, names, key = DefinitionsLoadContext.get(), Names(recipe), f"scholartok/recipe/{recipe.id}"
     if context.load_type == DefinitionsLoadType.RECONSTRUCTION and (then := context.reconstruction_metadata.get(key)):
         loaded = Names(Recipe.model_validate_json(then), is_outdated=True)
         return names if _shape(loaded) == _shape(names) else loaded
+    context.add_to_pending_reconstruction_metadata(key, recipe.model_dump_json(exclude_unset=True))
     return names
 
 

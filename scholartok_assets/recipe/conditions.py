@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     import polars as pl
 
-ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d[\d:.+Z-]*)?")
+QUOTED_TIME = re.compile(r"('\d{4}-\d\d-\d\d)[T ]")
 _DOTTED_NAME = re.compile(r"""'[^']*'|"[^"]*"|(?<![\w.])([^\W\d]\w*(?:\.\w+)+)""")
 # polars opens the files of a subquery while it parses. A semicolon before these words changes nothing inside quotes,
 # and anywhere else it ends the parsing.
@@ -35,7 +35,7 @@ def parse_condition(written: str) -> "pl.Expr":
     import polars as pl
 
     text = _DOTTED_NAME.sub(lambda found: f'"{found[1]}"' if found[1] else found[0], written)
-    text = re.sub(f"'{ISO_DATE.pattern}'", lambda found: found[0].replace(" ", "T"), text)  # as the rows' are spelled
+    text = QUOTED_TIME.sub(r"\1T", text)  # formats differ in that, so the rows' are spelled so too
     guarded = _BEYOND_THE_ROW.sub(";", text)
     try:
         pl.sql_expr(guarded)

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 from scholartok_assets.recipe.overrides import with_overrides
 from scholartok_assets.recipe.schema import Recipe
+from scholartok_assets.util.errors import InputError
+from scholartok_assets.util.records import digest
 
 
 class Variant(NamedTuple):
@@ -13,11 +15,15 @@ class Variant(NamedTuple):
     values: Mapping[str, Any]  # of the keys that are swept
 
 
-def _value_at(recipe: Recipe, key: str) -> Any:
+def _settings(recipe: Recipe) -> dict[str, Any]:
     """With defaults filled in and units worked out, so that two spellings of one value are equal."""
-    found: Any = recipe.as_data()
-    for source, share in zip(found["sources"], recipe.weights.values(), strict=True):
+    settings = recipe.as_data()
+    for source, share in zip(settings["sources"], recipe.weights.values(), strict=True):
         source["weight_percent"] = round(float(100 * share), 4)
+    return settings
+
+
+def _value_at(found: Any, key: str) -> Any:
     while key and found is not None:
         if isinstance(found, list):
             named = {one["name"]: one for one in found if isinstance(one, dict) and "name" in one}
@@ -36,9 +42,17 @@ def with_control(recipe: Recipe, grid: Sequence[Mapping[str, Any]]) -> list[Vari
     """The first is the recipe itself, with any setting that all variants share. Each variant is there once."""
     swept = [key for key, value in grid[0].items() if any(own[key] != value for own in grid)] or list(grid[0])
     shared, variants = {key: value for key, value in grid[0].items() if key not in swept}, dict[str, Variant]()
+    try:
+        with_overrides(recipe, shared)
+    except InputError:  # they make sense only beside the swept ones
+        shared = {}
     for overrides in (shared, *grid):
-        values = {key: _value_at(with_overrides(recipe, overrides), key) for key in swept}
+        settings = _settings(with_overrides(recipe, overrides))
+        values = {key: _value_at(settings, key) for key in swept}
         name = ", ".join(_spelled(overrides.get(key, value)) for key, value in values.items())
-        first = variants.get(repr(values), Variant(name, overrides, values))
-        variants[repr(values)] = first._replace(name=name)
-    return list(variants.values())
+        variants[digest(settings)] = variants.get(digest(settings), Variant(name, overrides, values))._replace(
+            name=name
+        )
+    control, *others = variants.values()
+    is_taken = any(other.name == control.name for other in others)
+    return [control._replace(name=f"{control.name} as written") if is_taken else control, *others]

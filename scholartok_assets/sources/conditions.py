@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from scholartok_assets.recipe.conditions import ISO_DATE, ONLY_THE_ROW, condition_fields, is_by_row, parse_condition
+from scholartok_assets.recipe.conditions import ONLY_THE_ROW, QUOTED_TIME, condition_fields, is_by_row, parse_condition
 from scholartok_assets.sources.formats.rows import Row
 from scholartok_assets.sources.lookup import ABSENT, lookup, spelled
 from scholartok_assets.util.errors import InputError
@@ -27,6 +27,10 @@ MOST_TRIALS = 4096
 _NUMBER = re.compile(r" *[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)? *", re.IGNORECASE)
 _INTEGER = re.compile(r" *[-+]?\d{1,19} *")
 _PADDED = re.compile(r"0\d")  # like a postcode
+_DATE, _DATE_AND_TIME = re.compile(r"\d{4}-\d\d-\d\d"), re.compile(r"^(\d{4}-\d\d-\d\d) ")
+_OF_TIME = re.compile(
+    r"\b(date|timestamp|datetime)\s*['(]|(::\s*|\bas\s+)(date|time)|date_part|strftime", re.IGNORECASE
+)
 _FLAGS = {"true": True, "false": False}
 # For each kind of value, the types to try.
 _TYPES = {
@@ -62,7 +66,7 @@ def _kind(value: object, where: str) -> str:
         are_numbers = all(type(item) in (int, float) for item in value)
         return "empty list" if not value else "list of numbers" if are_numbers else "list"
     text = spelled(value)
-    if len(text) <= 64 and ISO_DATE.fullmatch(text):
+    if _DATE.match(text) and _OF_TIME.search(where):
         return "date"
     if len(text) > 64 or f"'{text}'" in where:
         return "text"
@@ -74,19 +78,19 @@ def _kind(value: object, where: str) -> str:
 def _time(text: str) -> datetime | None:
     """In UTC."""
     with suppress(ValueError, OverflowError):
-        time = datetime.fromisoformat(text)
+        time = datetime.fromisoformat(text.removesuffix(" UTC"))
         return time.astimezone(UTC).replace(tzinfo=None) if time.tzinfo else time
     return None
 
 
 def _as_written(value: float) -> float:
     """Parquet's 32 bits hold 0.7 as 0.699999988, which `score >= 0.7` would remove."""
-    narrow = np.float32(value) if abs(value) < 1 << 24 else np.float32()
-    return float(str(narrow)) if float(narrow) == value else value
+    short = float(f"{value:.6g}")
+    return short if abs(value) < 1 << 24 and float(np.float32(short)) == value else value
 
 
-def _as(type_name: str, value: Any) -> Any:
-    """None if it is no such thing."""
+def _as(type_name: str, value: Any, as_iso: bool = False) -> Any:
+    """None if it is no such thing. With `as_iso`, a T stands between a date and its time, as in the condition."""
     if _is_nothing(value):
         return None
     if type_name == "integer":
@@ -99,7 +103,7 @@ def _as(type_name: str, value: Any) -> Any:
     if type_name == "time":
         return _time(text)
     if type_name == "text":
-        text = text.replace(" ", "T", 1) if ISO_DATE.fullmatch(text) else text
+        text = _DATE_AND_TIME.sub(r"\1T", text) if as_iso else text
         return text if text.isascii() else text.encode(errors="replace").decode()
     return _FLAGS.get(text.lower()) if type_name == "flag" else float(text) if _NUMBER.fullmatch(text) else None
 
@@ -109,8 +113,11 @@ def _evaluate(where: str, types: Sequence[str], columns: Iterable[Sequence[Any]]
 
     dtypes: dict[str, Any] = {"flag": pl.Boolean, "integer": pl.Int64, "float": pl.Float64, "text": pl.String}
     dtypes |= {"time": pl.Datetime("us"), "texts": pl.List(pl.String), "floats": pl.List(pl.Float64)}
+    as_iso = bool(QUOTED_TIME.search(where))
     named = zip(condition_fields(where), types, columns, strict=True)
-    table = pl.DataFrame([pl.Series(name, [_as(own, v) for v in values], dtypes[own]) for name, own, values in named])
+    table = pl.DataFrame(
+        [pl.Series(name, [_as(own, v, as_iso) for v in values], dtypes[own]) for name, own, values in named]
+    )
     verdicts = table.select(parse_condition(where)).to_series()
     if not is_by_row(parse_condition(where), table.schema):
         raise pl.exceptions.InvalidOperationError(ONLY_THE_ROW)

@@ -38,4 +38,4 @@ class Entry(Versioned):
     datasets: list[Dataset]
     parent: RunEntry
     children: dict[str, RunEntry]
-    columns: list[str] = []  # metrics, for a saved view of the children that is sorted by the first
+    columns: list[str] = []  # metrics, for a saved view of the children: the first sorts, and the others show

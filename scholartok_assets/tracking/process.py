@@ -181,7 +181,7 @@ class Client:
     def _save_view(self, parent: Run, metrics: list[str]) -> None:
         """As the Share button does. A link alone cannot choose the table's columns."""
         run_id, columns = parent.info.run_id, [f"metrics.`{name}`" for name in metrics]
-        view = {"searchFilter": f"tags.`mlflow.parentRunId` = '{run_id}'", "selectedColumns": columns}
+        view = {"searchFilter": f"tags.`mlflow.parentRunId` = '{run_id}'", "selectedColumns": columns[1:]}
         state = json.dumps(view | {"orderByKey": columns[0], "orderByAsc": True})
         self.mlflow.set_experiment_tag(parent.info.experiment_id, f"mlflow.sharedViewState.{run_id}", state)
 

@@ -9,7 +9,7 @@ from scholartok_assets.tracking.records import as_metrics, as_params
 from scholartok_assets.util.records import digest
 from scholartok_assets.util.text import markdown, markdown_table
 
-DECIDING = ["sweep.tokens", "sweep.comparison.saving_percent"]
+DECIDING = ["sweep.rank", "sweep.tokens", "sweep.vocab_size", "sweep.comparison.saving_percent"]
 
 
 def _figures(standings: Standings, name: str) -> dict[str, object]:
@@ -22,6 +22,9 @@ def _row(sweep: Sweep, key: str, variant: Variant, entry: Entry) -> RunEntry:
     name, own, release = variant.name, sweep.selected.measures[variant.name], sweep.releases[variant.name]
     savings = sweep.selected.comparisons[name].sources
     figures = _figures(sweep.selected, name) | {f"at_{size}": _figures(one, name) for size, one in sweep.alike.items()}
+    measures, winner = sweep.selected.measures, sweep.selected.verdict.winner
+    ranking = sorted(measures, key=lambda other: (other != winner, measures[other].tokens))
+    figures |= {"rank": ranking.index(name) + 1, "vocab_size": own.vocab_size}
     figures["sources"] = {
         source: {"bytes_per_token": one.bytes_per_token, "saving_percent": savings[source].saving_percent}
         for source, one in own.sources.items()
@@ -30,7 +33,7 @@ def _row(sweep: Sweep, key: str, variant: Variant, entry: Entry) -> RunEntry:
     links = [f"[Read its own report]({release.report_url})"] if release.report_url else []
     return RunEntry(
         key=digest(key, name)[:20],
-        params=as_params({"set": variant.values, "selected": release.selection.selected, "vocab_size": own.vocab_size}),
+        params=as_params({"set": variant.values, "selected": release.selection.selected}),
         metrics=as_metrics({"sweep": figures}),
         tags={"role": "variant", "release": release.version} | {f"sweep.{tag}": value for tag, value in tags.items()},
         note="\n\n".join([markdown(f"In this sweep, on {sweep.text}: {sweep.selected.verdict.reason}"), *links]),

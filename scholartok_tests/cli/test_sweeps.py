@@ -17,6 +17,8 @@ from scholartok_tests.support.text import recipe_in, write_recipe
         (["sources.b.weight_percent=80,40%"], ["40%", "80"], {}),
         (["training_utf8_bytes=100kB,300kB", "seed=1"], ["300kB", "100kB"], {"seed": "1"}),
         (["vocab_sizes=400,500", "seed=1,2"], ["[1000, 1200], 20261016", "400, 1", "400, 2", "500, 1", "500, 2"], {}),
+        (["sources.a.name=x,y"], ["a", "x", "y"], {}),
+        (["selection.choose=1000,1200", "selection.because=why"], ["none", "1000", "1200"], {}),
         (["sources.0.where=a > 1,a > 2"], ["none", "a > 1", "a > 2"], {}),
     ],
 )
@@ -46,7 +48,7 @@ def test_a_sweep_over_weights_is_judged_on_the_recipes_own_text_and_a_later_one_
         assert figures["sweep.tokens"] == tokens
         assert low < 100 * (1 - tokens / rows[0].data.metrics["sweep.tokens"]) < high < 0
         assert all(f"{tokens:,}" in told and f"({low:.2f} to {high:.2f})" in told for told in (note, printed))
-        assert len(figures) < 10
+        assert len(figures) < 12
     assert note.startswith("50 wins")
     assert sorted(path.name for path in (home / "releases/small").iterdir()) == sorted(
         r.data.tags["release"] for r in rows

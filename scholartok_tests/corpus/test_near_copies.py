@@ -77,7 +77,8 @@ def test_a_document_goes_only_for_one_that_stays_and_never_through_a_chain(mixed
 def test_a_common_header_and_very_short_texts_drop_nothing(mixed):
     header = prose("licence", 150, "law")
     texts = [f"{header}\n{prose(n, 120, 'code')}" for n in range(400)] + ["1+1=2", "1-1=2", "Yes.", "yes", "!!!", "???"]
-    assert kept(mixed({"a": named([*texts, texts[200].upper()])}, **NO_SPLITS).out) == set(map(str, range(406)))
+    texts += ["".join(f"{chr(first + n)}\ufe0f " for n in range(40)) for first in (0x2600, 0x2640)]
+    assert kept(mixed({"a": named([*texts, texts[200].upper()])}, **NO_SPLITS).out) == set(map(str, range(408)))
 
 
 def test_of_a_crowd_of_copies_one_stays(mixed):

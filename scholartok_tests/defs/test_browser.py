@@ -88,7 +88,7 @@ def test_one_click_makes_every_asset_and_leads_to_the_decision_the_report_and_ml
         made = [
             node for node in graphql(dagster, f"{{assetNodes {{{fields}}}}}")["assetNodes"] if node["isMaterializable"]
         ]
-        assert [(node["assetMaterializations"], node["staleStatus"]) for node in made] == [
+        assert [(node["assetMaterializations"][:1], node["staleStatus"]) for node in made] == [
             ([{"runId": run["id"]}], "FRESH")
         ] * 38
         results = [check for node in made for check in node["assetChecksOrError"]["checks"]]

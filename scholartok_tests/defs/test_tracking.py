@@ -165,6 +165,7 @@ def test_another_baseline_file_is_another_run(green):
     for size in ("1000", "1200"):
         shutil.copyfile(green.links / f"current/candidates/{size}/tokenizer.json", green.folder / "base.json")
         green.launch()
+    assert all("release" in run.data.tags for run in mlflow_runs(green.home)[1])
     measured = [run.data for run in mlflow_runs(green.home)[1] if run.data.tags.get("role") == "baseline"]
     assert [(data.params["vocab_size"], data.metrics["vocab_size"]) for data in measured] == [
         ("1200", 1200),

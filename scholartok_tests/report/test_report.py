@@ -1,6 +1,7 @@
 import html
 import json
 import re
+import shutil
 import textwrap
 
 import pytest
@@ -88,20 +89,21 @@ OVERLAPS = """[...document.querySelectorAll("svg")].flatMap(svg => {
 
 
 @pytest.mark.browser
-def test_twelve_long_names_and_seven_tokenizers_fit_the_page(page, hub, release, tmp_path):
+def test_twelve_long_names_and_seven_tokenizers_fit_the_page(page, release, tmp_path):
     names = [f"common_pile_arxiv_papers_filtered_and_deduplicated_{year}" for year in range(2010, 2022)]
     for name in names:
         (tmp_path / f"{name}.jsonl").write_bytes(jsonl(records(name[-4:], 60)))
-    models = [f"some-organisation/a-model-with-a-long-name-{size}B-Instruct" for size in (1, 7, 70)]
-    for model in models:
-        commit = hub.publish(model, {"tokenizer.json": (release / "tokenizer.json").read_bytes()})
+    models = [
+        shutil.copytree(release, tmp_path / f"a-model-with-a-long-name-{size}B-Instruct").name for size in (1, 70)
+    ]
+    models.append("openai-community/gpt2")
     keys = {"training_utf8_bytes": 120_000, "validation_utf8_bytes": 6000, "vocab_sizes": [900, 920, 940, 1200]}
     recipe = write_recipe(
         tmp_path, [{"name": name, "path": f"{name}.jsonl"} for name in names], baselines=models, **keys
     )
     page.goto((freeze(recipe, tmp_path / "home") / "report.html").as_uri())
-    assert f"{models[-1]} at commit {commit}" in page.inner_text("body")
-    assert page.locator(".warning", has_text="few parents, such as").count() == 1
+    assert re.search("gpt2 is openai-community/gpt2 at commit [0-9a-f]{40}", page.inner_text("body"))
+    assert page.locator(".warning", has_text="few parents").count() == 1
     assert all(name in page.locator("svg").first.text_content() for name in names)
     for width in (800, 1440):
         page.set_viewport_size({"width": width, "height": 900})

@@ -40,7 +40,9 @@ class Letters(NamedTuple):
 def _folded() -> NDArray[np.uint16]:
     """Each code point in lower case, or 0 if it is no letter, mark or number."""
     characters = map(chr, range(1 << 16))
-    return np.array([ord(c.lower()[0]) * (unicodedata.category(c)[0] in "LMN") for c in characters], np.uint16)
+    folded = np.array([ord(c.lower()[0]) * (unicodedata.category(c)[0] in "LMN") for c in characters], np.uint16)
+    folded[0xFE00:0xFE10] = 0  # variation selectors, which would be all that is left of any list of emoji
+    return folded
 
 
 @compiled

@@ -104,7 +104,9 @@ def of_lost_text(manifest: CorpusManifest) -> list[str]:
             if loss.lost_percent or loss.unknown_percent
         ]
         if figures:
-            told.append(f"The tokenizer {tokenizer.name} cannot give back all of {some_of(figures)}.")
+            told.append(
+                f"The tokenizer {(tokenizer.hub_model or tokenizer.name).partition('@')[0]} cannot give back all of {some_of(figures)}."
+            )
     return told
 
 
