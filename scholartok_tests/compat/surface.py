@@ -20,7 +20,7 @@ def surface(recipe, home):
             yield f"{function.__qualname__}({place}: {name})"
     definitions = package.build_definitions(recipe, home)
     graph = definitions.resolve_asset_graph()
-    yield from (f"asset {node.key.to_user_string()} in {node.group_name}" for node in graph.asset_nodes)
+    yield from (f"asset {node.key.to_user_string()}" for node in graph.asset_nodes)
     yield from (f"check {key.to_user_string()}" for key in graph.asset_check_keys)
     yield from (f"job {job.name}" for job in definitions.jobs)
     yield from (f"schedule {schedule.name} of {schedule.job_name}" for schedule in definitions.schedules)

@@ -104,9 +104,8 @@ def of_lost_text(manifest: CorpusManifest) -> list[str]:
             if loss.lost_percent or loss.unknown_percent
         ]
         if figures:
-            told.append(
-                f"The tokenizer {(tokenizer.hub_model or tokenizer.name).partition('@')[0]} cannot give back all of {some_of(figures)}."
-            )
+            known_as = (tokenizer.hub_model or tokenizer.name).partition("@")[0]
+            told.append(f"The tokenizer {known_as} cannot give back all of {some_of(figures)}.")
     return told
 
 
