@@ -32,7 +32,7 @@ def test_an_encoder_that_fails_a_probe_is_not_used(content, monkeypatch):
     monkeypatch.setattr(
         Encoder, "_run", staticmethod(lambda fast, texts: honest(fast, [t.replace("\u0301", "") for t in texts]))
     )
-    assert not Encoder(content).is_fast
+    assert not Encoder(f"{content}\n\n").is_fast  # a file is probed once in a process
 
 
 def test_a_fault_that_only_shows_in_whole_batches_is_caught(content, monkeypatch):

@@ -15,6 +15,7 @@ from scholartok_assets.chat.turns import Rendered
 from scholartok_assets.encoding.encoder import Encoder, Tokens, respelled
 from scholartok_assets.util.errors import InputError
 
+_SECRET = secrets.token_hex(8)
 _SHORT = 256  # characters: a turn's header is shorter, and no token is longer
 
 
@@ -25,9 +26,9 @@ class MarkerEncoder(Encoder):
     """
 
     def __init__(self, content: str, markers: Collection[str], *, fast: bool = True) -> None:
-        secret, data = secrets.token_hex(8), orjson.loads(content)
+        data = orjson.loads(content)
         self.markers = Markers(markers)
-        self._secrets = {marker: f"<{secret}:{number}>" for number, marker in enumerate(markers)}
+        self._secrets = {marker: f"<{_SECRET}:{number}>" for number, marker in enumerate(markers)}
         for token in (token for token in data.get("added_tokens", ()) if token["content"] in markers):
             token |= {"content": self._secrets[token["content"]], "special": False}
         super().__init__(orjson.dumps(data | {"model": respelled(data["model"], self._secrets)}).decode(), fast=fast)

@@ -1,5 +1,6 @@
 """Text to ids: by `tokenizers`, or by `fastokens` for as long as it is seen to give the same ids."""
 
+import hashlib
 import itertools
 import json
 import logging
@@ -21,6 +22,7 @@ from scholartok_assets.util.errors import InputError
 
 log = logging.getLogger("scholartok")
 T = TypeVar("T")
+_passed_probes: dict[bytes, bool] = {}  # by a tokenizer's hash. A process loads one many times, and probes it once
 
 PIECE = 1 << 18  # characters: `tokenizers` takes over 100 bytes of memory for each
 LONGEST_PIECE = 1 << 22  # of white space: its regex engine gives up on a run of 10 million spaces
@@ -238,10 +240,12 @@ class Encoder:
         try:
             # Not `to_str`, which lists every gap in the ids on standard output.
             encoders = _fast_encoders(orjson.loads(content))
-            found = [[row.tolist() for row in self._run(fast, probes).rows()] for fast in encoders]
+            if (key := hashlib.sha256(content.encode()).digest()) not in _passed_probes:
+                found = [[row.tolist() for row in self._run(fast, probes).rows()] for fast in encoders]
+                _passed_probes[key] = found == [encode_rows(self.reference, probes)] * len(encoders)
         except (ValueError, RuntimeError):
             return None
-        return encoders[0] if found == [encode_rows(self.reference, probes)] * len(encoders) else None
+        return encoders[0] if _passed_probes[key] else None
 
     @staticmethod
     def _run(fast: Fast, texts: Sequence[str]) -> Tokens:

@@ -33,7 +33,7 @@ def quick_lease(monkeypatch):
 
 
 def test_every_format_has_the_bytes_of_a_local_corpus_and_verify_reads_them_there(mixed, s3, cli, tmp_path):
-    keys, prefix = {"outputs": FORMATS, "shard_tokens": 20_000}, "a b+é/[1]*"
+    keys, prefix = {"outputs": FORMATS, "shard_tokens": 60_000}, "a b+é/[1]*"
     local = mixed({"a": FIRST}, **keys).out
     url = mixed({}, sources=["a"], **keys, out=f"{s3.url}/{prefix}/").out
     assert stored(s3, prefix) == shards(local)

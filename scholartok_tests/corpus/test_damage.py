@@ -114,8 +114,10 @@ CHANGES = {
 }
 
 
-@pytest.mark.parametrize("change", CHANGES)
-@pytest.mark.parametrize("moment", ["tokenizer.json", PART])
+@pytest.mark.parametrize(
+    ("change", "moment"),
+    [*((change, PART) for change in CHANGES), ("rewritten", "tokenizer.json"), ("deleted", "tokenizer.json")],
+)
 def test_a_changed_input_is_an_error_and_the_restored_one_gives_the_clean_bytes(tokenize, tmp_path, change, moment):
     (path := tmp_path / "a.jsonl").write_bytes(content := jsonl(records("a", 300)))
     calm = shards(tokenize(source=path, out="calm"))

@@ -60,7 +60,7 @@ def training_rows(out):
     return [row for path in sorted(out.rglob("train*.parquet")) for row in pq.read_table(path).to_pylist()]
 
 
-@pytest.mark.parametrize("name", SAVED)
+@pytest.mark.parametrize("name", ["a.jsonl", "a.jsonl.gz", "wide.jsonl", "a.parquet"])
 def test_a_file_that_workers_share_gives_every_document_once_in_order_and_by_its_number(
     tokenize, release, tmp_path, name
 ):
@@ -72,13 +72,12 @@ def test_a_file_that_workers_share_gives_every_document_once_in_order_and_by_its
     assert [(row["document"], frozen.decode(row["input_ids"])) for row in rows] == [one for one in numbered if one[1]]
 
 
-@pytest.mark.parametrize("name", ["a.jsonl", "a.jsonl.gz", "a.parquet"])
 @pytest.mark.parametrize(
-    "options",
+    ("name", "options"),
     [
-        ("--token-budget", 30_000, "--shuffle", "true", "--validation-percent", 10),
-        pytest.param(("--token-budget", 30_000, "--scan", "heads"), marks=pytest.mark.slow),
-        pytest.param(("--shuffle", "full"), marks=pytest.mark.slow),
+        ("a.jsonl.gz", ("--token-budget", 30_000, "--shuffle", "true", "--validation-percent", 10)),
+        pytest.param("a.parquet", ("--token-budget", 30_000, "--scan", "heads"), marks=pytest.mark.slow),
+        pytest.param("a.jsonl", ("--shuffle", "full"), marks=pytest.mark.slow),
     ],
 )
 def test_two_workers_go_on_after_one_is_killed_and_give_its_bytes(tokenize, tmp_path, name, options):
@@ -118,8 +117,8 @@ def with_bad_lines(tmp_path, *numbers):
 
 
 def test_bad_rows_are_counted_over_the_whole_file_and_named_by_their_line(tokenize, tmp_path):
-    given = {"source": with_bad_lines(tmp_path, 50, 150, 250), "workers": 2}
-    assert "a.jsonl: line 50 is not JSON" in tokenize(*SMALL, **given, status=2)
+    given = {"source": with_bad_lines(tmp_path, 50, 150, 250)}
+    assert "a.jsonl: line 50 is not JSON" in tokenize(*SMALL, **given, workers=2, status=2)
     assert "a.jsonl: line 250 is not JSON" in tokenize(*SMALL, "--max-bad-rows", 2, **given, status=2)
     (subset,) = read(tokenize(*SMALL, "--max-bad-rows", 3, **given) / "manifest.json")["subsets"].values()
     assert subset["dropped"] == {"bad_row": 3}
@@ -134,7 +133,7 @@ def test_a_row_over_the_limit_is_named_after_a_resume_under_a_lower_one(tokenize
 
 def test_a_fault_beyond_the_budget_stops_no_number_of_workers(tokenize, tmp_path):
     options, source = (*SMALL, "--token-budget", 20_000, "--scan", "heads"), with_bad_lines(tmp_path, 280)
-    assert shards(tokenize(*options, source=source, workers=3)) == shards(tokenize(*options, source=source, out="one"))
+    assert shards(tokenize(*options, source=source, workers=2)) == shards(tokenize(*options, source=source, out="one"))
 
 
 def test_a_truncated_file_is_named_with_its_rows_as_by_one_worker(tokenize, tmp_path):

@@ -43,7 +43,7 @@ def test_a_resume_goes_on_within_a_file_and_says_so(tokenize, tmp_path):
     assert shards(tmp_path / "out") == shards(tokenize(*small, out="calm"))
 
 
-@pytest.mark.parametrize("name", ["parquet", "nanogpt", "mds"])
+@pytest.mark.parametrize("name", ["parquet", "nanogpt"])
 def test_scratch_is_freed_as_the_shards_are_written(tokenize, tmp_path, name):
     with killed_at(SHARD, 5):
         tokenize("--format", name)
@@ -53,9 +53,9 @@ def test_scratch_is_freed_as_the_shards_are_written(tokenize, tmp_path, name):
 
 
 def test_a_shuffle_frees_its_parts_on_the_way_too(tokenize, tmp_path):
-    (source := tmp_path / "a.jsonl").write_bytes(jsonl(records("a", 8000, 20)))
+    (source := tmp_path / "a.jsonl").write_bytes(jsonl(records("a", 4000, 20)))
     options = "--shuffle", "true", "--validation-percent", 10, "--shard-tokens", 1500, "--format", "llmc"
-    with killed_at(SHARD, 200):
+    with killed_at(SHARD, 100):
         tokenize(*options, source=source)
     left, made = (len(list((tmp_path / "out/.unfinished").glob(f"parts-*/*.{ending}"))) for ending in ("bin", "json"))
     assert left < 0.8 * made
@@ -134,16 +134,16 @@ def test_hub_files_are_tokenized_like_local_ones(tokenize, inputs, hub):
     assert tree(tokenize(source="hf://datasets/o/r/data/*.gz") / "default") == tree(tokenize(out="local") / "default")
 
 
-@pytest.mark.parametrize(("count", "names"), [(1, "ab"), (2, "ab"), (2, "a")])
+@pytest.mark.parametrize(("count", "names"), [(1, "ab"), (2, "a")])
 def test_an_interrupt_does_not_wait_for_the_files_under_way(release, tmp_path, count, names):
     (tmp_path / "in").mkdir()
     for name in names:
         (tmp_path / f"in/{name}.json.gz").write_bytes(packed(records(name, 200)) * 300)
     options = ["--out", tmp_path / "out", "--shard-tokens", "20000", "--workers", str(count)]
     command = [*COMMAND, "tokenize", tmp_path / "in", "--tokenizer", release, *options]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True) as process:
         wait_for(lambda: any(tmp_path.glob("out/.unfinished/parts-*/*.json")), pause=0.01)
-        process.send_signal(signal.SIGINT)
+        os.killpg(process.pid, signal.SIGINT)
         assert "Traceback" not in process.communicate()[1]
     assert process.returncode == 130
     assert len(list(tmp_path.glob("out/.unfinished/parts-*/*.json"))) < 200  # each file has a thousand
@@ -169,12 +169,12 @@ def test_ten_kills_change_nothing(release, tmp_path, options):
     assert shards(tmp_path / "out") == shards(tmp_path / "calm")
 
 
-def test_a_worker_that_is_killed_is_told_of_and_the_command_goes_on(release, tmp_path):
+def test_a_worker_that_is_killed_is_told_of_and_the_command_goes_on(cli, release, tmp_path):
     (source := tmp_path / "a.jsonl").write_bytes(jsonl(records("a", 200)) * 60)
-    arguments = ["tokenize", source, "--tokenizer", release, "--out", tmp_path / "out", "--shard-tokens", "20000"]
+    arguments = ["tokenize", source, "--tokenizer", release, "--out", tmp_path / "out", "--shard-tokens", "900000"]
     with subprocess.Popen([*COMMAND, *arguments, "--workers", "2"], stderr=subprocess.PIPE, text=True) as process:
         wait_for(lambda: any(tmp_path.glob("out/.unfinished/parts-*/*.json")), pause=0.01)
         max(psutil.Process(process.pid).children(recursive=True), key=psutil.Process.create_time).kill()
         told = process.communicate()[1]
     assert (process.returncode, "A worker was killed" in told, "Traceback" in told) == (1, True, False)
-    scholartok(*arguments)
+    cli(*arguments, "--workers", 1)

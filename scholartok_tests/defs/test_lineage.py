@@ -10,7 +10,7 @@ from scholartok_assets.pipeline.steps import metrics
 from scholartok_assets.storage.disk import file_digest
 from scholartok_tests.support.deployment import STAGES, asset, failure, materialized
 from scholartok_tests.support.faults import before_renames, damage
-from scholartok_tests.support.running import read
+from scholartok_tests.support.running import mlflow_runs, read
 from scholartok_tests.support.text import jsonl, records
 
 LOOSE_RULE = {"selection": {"min_total_saving_percent": 1}}
@@ -72,6 +72,7 @@ def test_release_alone_after_an_edit_is_the_release_of_its_inputs(green):
     assert materialized(green.pick("release")) == ["release"]
     assert (green.stored(), green.version("release")) == (before, version)
     assert {"sample/a", "vocab/1000", "selection"} <= green.stale()
+    assert [run.data.params["seed"] for run in mlflow_runs(green.home)[1]] == ["20261016"] * 3
 
 
 @pytest.mark.slow

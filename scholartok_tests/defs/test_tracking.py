@@ -60,12 +60,6 @@ def test_a_partial_run_records_what_it_measured_and_the_rest_is_added_later(new)
     assert len(mlflow_runs(new.home)[0].get_metric_history(again[None].info.run_id, "tokens_by_vocab_size")) == 5
 
 
-def test_results_of_stale_inputs_are_recorded_under_the_settings_that_made_them(green):
-    green.edit(seed=5)
-    green.pick("metric/1000/tokens", "selection")
-    assert [run.data.params["seed"] for run in mlflow_runs(green.home)[1]] == ["20261016"] * 3
-
-
 @pytest.mark.slow
 def test_names_tell_the_kinds_of_run_apart_and_each_run_has_its_datasets(new, monkeypatch):
     monkeypatch.setenv("MLFLOW_EXPERIMENT_NAME", "our team")

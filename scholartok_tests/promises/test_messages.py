@@ -45,7 +45,7 @@ def examples():
     """The manual's recipes, and its mixes and other parts of recipes."""
     for page in sorted([CHECKOUT / "README.md", *CHECKOUT.glob("docs/*.md")]):
         for number, block in enumerate(re.findall(r"```yaml\n(.*?)```", page.read_text(), re.DOTALL), 1):
-            if (example := yaml.safe_load(block)).keys().isdisjoint({"resources", "ops"}):  # the launchpad's
+            if (example := yaml.safe_load(block)).keys().isdisjoint({"resources", "ops", "attributes"}):  # Dagster's
                 yield pytest.param(example, id=f"{page.stem}-{number}")
 
 
