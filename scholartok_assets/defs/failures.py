@@ -49,6 +49,8 @@ def failure_of(result: dg.ExecuteInProcessResult) -> ScholartokError:
             errors.append(ScholartokError(f"Nothing was frozen. {data.error.message.partition(': ')[2].strip()}"))
         elif data.error:
             errors.append(ScholartokError(f"The step {event.step_key} failed:\n{data.error.to_string()}"))
+    if not errors and any(event.is_job_failure and "interrupted" in str(event.message) for event in result.all_events):
+        raise KeyboardInterrupt  # between two steps
     return combine(
         errors or [ScholartokError(f"The Dagster run {result.run_id} did not succeed. Its log is in `scholartok ui`.")]
     )
