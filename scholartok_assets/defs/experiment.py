@@ -28,7 +28,7 @@ def experiment_asset(names: Names) -> dg.AssetSpec:
     words = (
         "The release of the last sweep or launchpad overrides. It is not the recipe's own, and nothing is built on it."
     )
-    return dg.AssetSpec(names.key("experiment"), group_name=names.group("experiments"), description=words)
+    return dg.AssetSpec(names.key("experiment"), group_name=names.of("experiments"), description=words)
 
 
 def experiment_job(names: Names) -> dg.JobDefinition:

@@ -31,6 +31,10 @@ _DATE, _DATE_AND_TIME = re.compile(r"\d{4}-\d\d-\d\d"), re.compile(r"^(\d{4}-\d\
 _OF_TIME = re.compile(
     r"\b(date|timestamp|datetime)\s*['(]|(::\s*|\bas\s+)(date|time)|date_part|strftime", re.IGNORECASE
 )
+_WITH_A_COMMA = re.compile(r" *[-+]?\d[\d.,]{0,30},[\d.]+ *")
+_OTHER_DATE = re.compile(
+    r"(\d\d?[ ./-]+(\d\d?|[a-z]+)|[a-z]+\.? \d\d?)[ ,./-]+\d{4}\b|\d{4}[./]\d\d?[./]\d", re.IGNORECASE
+)
 _FLAGS = {"true": True, "false": False}
 # For each kind of value, the types to try.
 _TYPES = {
@@ -105,6 +109,11 @@ def _as(type_name: str, value: Any, as_iso: bool = False) -> Any:
     if type_name == "text":
         text = _DATE_AND_TIME.sub(r"\1T", text) if as_iso else text
         return text if text.isascii() else text.encode(errors="replace").decode()
+    if type_name == "float" and _WITH_A_COMMA.fullmatch(text):
+        raise ConditionError(
+            f"`where` meets the number {text!r}, whose comma may mean either thousands or decimals. Say which, as in "
+            "CAST(REPLACE(score, ',', '.') AS DOUBLE) > 3."
+        )
     return _FLAGS.get(text.lower()) if type_name == "flag" else float(text) if _NUMBER.fullmatch(text) else None
 
 
@@ -143,9 +152,22 @@ def _types(where: str, kinds: tuple[str, ...]) -> tuple[str, ...]:
     raise ConditionError(f"`where` does not suit a row in which {held} ({causes[0]}). Correct the condition.")
 
 
+def _require_iso_dates(batch: Sequence[Row], where: str) -> None:
+    """A date in another form would be compared letter by letter."""
+    for path in condition_fields(where):
+        compared = rf"\b{re.escape(path)}\W*(?:[<>=]|between\b)[<>= ]*(?:date|timestamp)? *'\d{{4}}-"
+        for row in batch if re.search(compared, where, re.IGNORECASE) else ():
+            if isinstance(value := lookup(row, path), str) and _OTHER_DATE.match(value):
+                raise ConditionError(
+                    f"`where` compares `{path}` with a date, but it holds {value[:40]!r}. Give its form, as in "
+                    f"DATE({path}, '%d/%m/%Y') >= DATE '2020-06-01'."
+                )
+
+
 def _verdicts(batch: Sequence[Row], where: str) -> list[bool]:
     import polars as pl
 
+    _require_iso_dates(batch, where)
     paths, verdicts = condition_fields(where), [False] * len(batch)
     alike: dict[tuple[str, ...], dict[int, list[Any]]] = {}
     for number, row in enumerate(batch):

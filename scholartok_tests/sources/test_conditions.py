@@ -12,6 +12,7 @@ import pytest
 from scholartok_assets.recipe.conditions import parse_condition
 from scholartok_assets.sampling.chunks import read_texts
 from scholartok_assets.sources.conditions import with_verdicts
+from scholartok_assets.util.errors import InputError
 from scholartok_tests.support.running import mix, read
 from scholartok_tests.support.text import jsonl, prose, write_recipe
 
@@ -97,6 +98,17 @@ def test_a_verdict_does_not_depend_on_the_neighbouring_rows(where, values, verdi
     rows, expected = [{"a": value} for value in values], [verdict == "1" for verdict in verdicts]
     assert [kept for _, kept in with_verdicts(rows, where)] == expected
     assert [kept for row in rows for _, kept in with_verdicts([row], where)] == expected
+
+
+@pytest.mark.parametrize(
+    ("where", "value"),
+    [("a > 3", "3,5"), *(("a >= '2020-06'", day) for day in ("02/06/2020", "2.6.2020", "2 Jun 2020", "June 2, 2020"))],
+)
+def test_a_number_or_a_date_in_a_local_form_is_refused_with_a_way_to_read_it(where, value):
+    with pytest.raises(InputError, match=" as in ") as refusal:
+        list(with_verdicts([{"a": value}], where))
+    advice = str(refusal.value).partition(" as in ")[2].removesuffix(".").replace("score", "a")
+    assert [kept for _, kept in with_verdicts([{"a": "3,5" if "," in value[:3] else "02/06/2020"}], advice)] == [True]
 
 
 def test_two_fields_are_compared_as_what_they_are():
