@@ -59,14 +59,17 @@ def record(name: str, corpus: Path, figures: dict[str, float]) -> str:
 
 
 if __name__ == "__main__":
-    from transformers import AutoModelForCausalLM
+    from transformers import AutoModelForCausalLM, AutoTokenizer
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model")
     parser.add_argument("corpus", type=Path)
     parser.add_argument("--window", type=int, default=128, help="the length of the rows that it was trained on")
     arguments = parser.parse_args()
+    own, theirs = map(AutoTokenizer.from_pretrained, (arguments.model, arguments.corpus / "tokenizers/default"))
+    if own.get_vocab() != theirs.get_vocab():
+        parser.error("the model and the corpus have different tokenizers")
     found = bits_per_byte(AutoModelForCausalLM.from_pretrained(arguments.model), arguments.corpus, arguments.window)
     for source, figure in found.items():
         print(f"{source}: {figure:.3f} bits per byte")
-    print(record(arguments.model, arguments.corpus, found))
+    print(f"MLflow {record(arguments.model, arguments.corpus, found)} (while `scholartok ui` runs)")

@@ -21,6 +21,8 @@ train = datasets.concatenate_datasets([splits[name] for name in splits if name.s
 
 transformers.set_seed(0)
 if arguments.start:
+    if transformers.AutoTokenizer.from_pretrained(arguments.start).get_vocab() != tokenizer.get_vocab():
+        parser.error("the model and the corpus have different tokenizers")
     model = transformers.AutoModelForCausalLM.from_pretrained(arguments.start)
 else:
     shape = {"hidden_size": 128, "intermediate_size": 384, "num_hidden_layers": 2, "num_attention_heads": 4}

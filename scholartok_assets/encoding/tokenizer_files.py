@@ -122,7 +122,9 @@ def find_tokenizer(written: str, local: Path) -> TokenizerFile:
     """`local` is where it is if it is a path. A Hub model that is in the Hub client's cache is not asked for again."""
     refuse_url(written, "Name a tokenizer by a local path, or a Hub model as OWNER/NAME")
     repo, _, revision = written.partition("@")
-    on_hub = not (local.exists() or written.endswith(".json")) and re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", repo)
+    on_hub = not (local.exists() or written.endswith((".json", "/current"))) and re.fullmatch(
+        r"\w[\w.-]*(/\w[\w.-]*)?", repo
+    )
     places = (
         (_from_hub(repo, name, revision or None) for name in MAIN_FILES)
         if on_hub

@@ -23,7 +23,7 @@ from scholartok_assets.sampling.quotas import quotas
 from scholartok_assets.sampling.sample import Sample, SampleSettings, draw_sample
 from scholartok_assets.sampling.split import SPLITS
 from scholartok_assets.sources.discovery.pin import Pin
-from scholartok_assets.sources.guesses import guess_fields
+from scholartok_assets.sources.guesses import guess_fields, lacking_fields
 from scholartok_assets.sources.parallel import for_each_source
 from scholartok_assets.training.base import context_in, start_from
 from scholartok_assets.training.bytelevel import untrained
@@ -124,15 +124,25 @@ def _tokenizer_lines(trial: Recipe, mixture: Mixture, base: tuple[str, Tokenizer
     ]
 
 
+def _with_keys(
+    sources: Sequence[Source], pins: Mapping[str, Pin], keys: Mapping[str, Mapping[str, object]]
+) -> tuple[list[Source], dict[str, Pin]]:
+    changed = [source.model_copy(update=keys[source.name]) for source in sources]
+    return changed, {source.name: replace(pins[source.name], reading=read_options(source)) for source in changed}
+
+
 def starter_recipe(recipe_id: str, sources: Sequence[Source], pins: Mapping[str, Pin], base: str | None = None) -> str:
     """Tries the default sizes on the data, and writes down a little less than what it could fill."""
     if len(sources) > 100:
         raise InputError(
             f"{len(sources)} sources are too many for a starter recipe. Name the folders that hold these files."
         )
+    # An option is for the inputs that have its field. If none has, it stays, and the error names the fields.
+    lacking = {source.name: lacking_fields(source, pins[source.name]) for source in sources}
+    meant = {name: dict.fromkeys(keys - set.intersection(*lacking.values())) for name, keys in lacking.items()}
+    sources, pins = _with_keys(sources, pins, meant)
     guessed = for_each_source(pins, lambda name: guess_fields(pins[name]))
-    sources = [source.model_copy(update=guessed[source.name]) for source in sources]
-    pins = {source.name: replace(pins[source.name], reading=read_options(source)) for source in sources}
+    sources, pins = _with_keys(sources, pins, guessed)
     data = {
         "id": recipe_id,
         "sources": [source.model_dump(exclude_defaults=True) for source in sources],

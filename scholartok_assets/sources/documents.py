@@ -211,6 +211,7 @@ def _documents(
     if fields.unseen and (seen or number > ROWS_TO_FIND_A_FIELD):
         path, key = next(iter(fields.unseen.items()))
         advice = ANY_TEXT if key == "text_field" else f"`{key}`"
+        advice += ", or with `prompt_field` and `response_field`" * (key == "messages_field")
         lacking = "no row" if number <= ROWS_TO_FIND_A_FIELD else f"none of its first {ROWS_TO_FIND_A_FIELD:,} rows"
         fix = f"Its fields are: {field_names(seen)}. Name the right one with {advice}" if seen else "Remove those rows"
         raise InputError(f"{file.label}: {lacking} has the field `{path}`. {fix}.")

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
+from scholartok_assets.recipe.schema import Source
 from scholartok_assets.sources.discovery.pin import Pin
 from scholartok_assets.sources.drops import ConversationError
 from scholartok_assets.sources.formats import read_rows
@@ -18,6 +19,8 @@ _MESSAGES = ("messages", "conversations", "conversation", "chat", "dialogue", "c
 _PROMPTS = ("instruction", "prompt", "question", "query", "problem", "input")
 _RESPONSES = ("output", "response", "completion", "answer", "chosen", "solution", "target")
 _TEXTS = ("text", "content")
+_OTHER_TEXTS = ("body", "article", "raw_content", "markdown", "code", "story", "passage", "document", "sentence")
+_NAMED = ("text_field", "messages_field", "prompt_field", "response_field", "system_field", "parent_field")
 _PARENTS = [
     f"{record}{name}"
     for name in (
@@ -54,8 +57,9 @@ def _layout(rows: Sequence[Mapping[str, Any]]) -> dict[str, str]:
         if any(_are_messages(row.get(name)) for row in rows):
             return {"messages_field": name}
     prompts, responses = usual(_PROMPTS), usual(_RESPONSES)
-    is_exchange = prompts and responses and not usual(_TEXTS)
-    return {"prompt_field": prompts[0], "response_field": responses[0]} if is_exchange else {}
+    if prompts and responses and (prompts[0] == "instruction" or not usual(_TEXTS)):  # Alpaca has its rows as text too
+        return {"prompt_field": prompts[0], "response_field": responses[0]}
+    return {"text_field": others[0]} if not usual(_TEXTS) and (others := usual(_OTHER_TEXTS)) else {}
 
 
 def _parent(rows: Sequence[Mapping[str, Any]]) -> dict[str, str]:
@@ -71,5 +75,12 @@ def guess_fields(pin: Pin) -> dict[str, str]:
     """Keys of a source, for what its options and its adapter leave open."""
     reading, keys = pin.reading, dict[str, str]()
     if not (reading.text or reading.template or reading.has_conversations):
-        keys |= _layout(_look(pin, [*_MESSAGES, *_PROMPTS, *_RESPONSES, *_TEXTS], ROWS_WITH_TEXT))
+        keys |= _layout(_look(pin, [*_MESSAGES, *_PROMPTS, *_RESPONSES, *_TEXTS, *_OTHER_TEXTS], ROWS_WITH_TEXT))
     return keys if reading.parent else keys | _parent(_look(pin, _PARENTS, ROWS))
+
+
+def lacking_fields(source: Source, pin: Pin) -> set[str]:
+    """Those of its keys that name a field which its first rows lack."""
+    named = {key: [own] if isinstance(own, str) else own for key in _NAMED if (own := getattr(source, key))}
+    rows = _look(pin, [path for paths in named.values() for path in paths], ROWS_WITH_TEXT) if named else []
+    return {key for key, paths in named.items() if not any(path in row for row in rows for path in paths)}

@@ -175,12 +175,14 @@ def test_init_finds_each_inputs_parent_and_layout(cli, tmp_path):
             "answer": "!",
         },
         "sharegpt": lambda n: {"conversations": said(n)},
-        "alpaca": lambda n: {"instruction": prose(n, 9, "d"), "input": "", "output": prose(n, 20, "e")},
+        "alpaca": lambda n: {"instruction": prose(n, 9, "d"), "input": "", "output": prose(n, 20, "e"), "text": "all"},
+        "wire": lambda n: {"body": prose(n, 33, "f")},
+        "odd": lambda n: {"inhalt": prose(n, 34, "g")},
     }
     for name, row in layouts.items():
         pq.write_table(pa.Table.from_pylist(list(map(row, range(200)))), tmp_path / f"{name}.parquet")
     (recipe := tmp_path / "recipe.yaml").write_text(
-        cli("init", *(tmp_path / f"{name}.parquet" for name in layouts)).out
+        cli("init", *(tmp_path / f"{name}.parquet" for name in layouts), "--text-field", "inhalt").out
     )
     loaded = load_recipe(recipe)
     assert [{key: own for key, own in source if key.endswith("_field") and own} for source in loaded.sources] == [
@@ -189,5 +191,7 @@ def test_init_finds_each_inputs_parent_and_layout(cli, tmp_path):
         {},
         {"messages_field": "conversations"},
         {"prompt_field": "instruction", "response_field": "output"},
+        {"text_field": "body"},
+        {"text_field": "inhalt"},
     ]
     assert Release.open(freeze(recipe, tmp_path / "home")).encode_chat(said(1)).labels[0] == -100

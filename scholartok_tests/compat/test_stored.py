@@ -73,7 +73,7 @@ def test_a_recipes_corpus_verifies_and_a_new_one_is_made_beside_it(released):
     scholartok("run", recipe, "--home", home)
     (new,) = corpora(home) - {old}
     assert tree(old) == before
-    assert tokenizers(new) == tokenizers(old)
+    assert list(tokenizers(new).values()) == list(tokenizers(old).values())
     scholartok("verify", new, "--recipe", recipe)
 
 
