@@ -130,7 +130,7 @@ def test_a_source_that_loses_most_rows_is_refused_with_the_key_that_they_have(us
     told = user.tokenize("web.jsonl", "odd.jsonl", status=2).printed
     assert re.search(r"Source odd: 1,000 of the 1,001 rows .* row 2 of .*odd.jsonl.* body.*--max-dropped-percent", told)
     assert user.tokenize("web.jsonl", "odd.jsonl", "--max-dropped-percent", 100).resumed() == {"web": 1000, "odd": 1}
-    assert "body" in user.cli("init", "odd.jsonl", status=2).err
+    assert 'text_field: "body"' in user.cli("init", "odd.jsonl").out
 
 
 @pytest.mark.parametrize(
