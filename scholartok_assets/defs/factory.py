@@ -55,10 +55,12 @@ def _shape(names: Names) -> list[object]:
 def _as_loaded(recipe: Recipe) -> Names:
     """A run's process reads the recipe again. If it now gives other assets, the run keeps the old ones, to say so."""
     context, names, key = DefinitionsLoadContext.get(), Names(recipe), f"scholartok/recipe/{recipe.id}"
-    if context.load_type == DefinitionsLoadType.RECONSTRUCTION and (then := context.reconstruction_metadata.get(key)):
+    is_first = key not in context.get_pending_reconstruction_metadata()  # the context outlives the load that set it
+    context.add_to_pending_reconstruction_metadata(key, recipe.model_dump_json(exclude_unset=True))
+    is_for_a_run = is_first and context.load_type == DefinitionsLoadType.RECONSTRUCTION
+    if is_for_a_run and (then := context.reconstruction_metadata.get(key)):
         loaded = Names(Recipe.model_validate_json(then), is_outdated=True)
         return names if _shape(loaded) == _shape(names) else loaded
-    context.add_to_pending_reconstruction_metadata(key, recipe.model_dump_json(exclude_unset=True))
     return names
 
 
