@@ -157,4 +157,8 @@ def test_a_recipes_corpus_and_its_kept_parts_go_to_a_bucket(s3, tmp_path):
     assert any(name.endswith(".bin") for name in s3.tree("parts"))
     client, runs = mlflow_runs(tmp_path / "home")
     (own,) = (one for one in runs if one.data.tags.get("role") == "corpus")
-    assert [file.path for file in client.list_artifacts(own.info.run_id)] == ["manifest.json"]
+    assert [file.path for file in client.list_artifacts(own.info.run_id)] == [
+        "manifest.json",
+        "mix.json",
+        "report.html",
+    ]
