@@ -53,7 +53,8 @@ def test_tokenize_gives_the_shards_of_a_local_copy(s3, cli, release, tmp_path, m
     monkeypatch.setattr(stores, "LARGEST_PIECE", 50_000)
     for out, source, workers in (("local", local_copy(tmp_path), 1), ("remote", f"{s3.url}/data/", 2)):
         cli("tokenize", source, "--tokenizer", release, "--out", tmp_path / out, "--workers", workers)
-    assert read(tmp_path / "remote/manifest.json")["files"] == read(tmp_path / "local/manifest.json")["files"]
+    remote, local = (read(tmp_path / out / "manifest.json")["files"] for out in ("remote", "local"))
+    assert [name for name in remote | local if remote[name] != local[name]] == ["README.md"]  # it names the source
     assert "sampled documents decode" in cli("verify", tmp_path / "remote", "--inputs", f"{s3.url}/data").out
     before = shards(tmp_path / "remote")
     s3.put({"data/a.json.gz": packed(records("z"))})
