@@ -233,16 +233,19 @@ class Encoder:
     def is_fast(self) -> bool:
         return self._fast is not None
 
-    def _probed(self, content: str) -> Fast | None:
+    def _agree_on_probes(self, encoders: Sequence[Fast]) -> bool:
         added = [token.content for token in self.reference.get_added_tokens_decoder().values()]
         points = code_point_probe([*range(0x180), *range(0x180, 0x33500, 83)])
         probes = [*PROBES, points, *(f"{token}a{token} {token} \n" for token in added[:512])]
+        found = [[row.tolist() for row in self._run(fast, probes).rows()] for fast in encoders]
+        return found == [encode_rows(self.reference, probes)] * len(encoders)
+
+    def _probed(self, content: str) -> Fast | None:
         try:
             # Not `to_str`, which lists every gap in the ids on standard output.
             encoders = _fast_encoders(orjson.loads(content))
             if (key := hashlib.sha256(content.encode()).digest()) not in _passed_probes:
-                found = [[row.tolist() for row in self._run(fast, probes).rows()] for fast in encoders]
-                _passed_probes[key] = found == [encode_rows(self.reference, probes)] * len(encoders)
+                _passed_probes[key] = self._agree_on_probes(encoders)
         except (ValueError, RuntimeError):
             return None
         return encoders[0] if _passed_probes[key] else None

@@ -79,8 +79,8 @@ class Sweep:
         return [part for part in parts if isinstance(part, str) or part[1]]
 
 
-def _split(release: StoredRelease, name: str) -> HeldOut:
-    return HeldOut.read(Path(release.home.root, read_manifest(release.folder)["splits"][name]))
+def _split(release: StoredRelease, name: str) -> Path:
+    return Path(release.home.root, read_manifest(release.folder)["splits"][name])
 
 
 def _standings(
@@ -102,9 +102,10 @@ def measure_together(recipe: Recipe, keys: str, made: Mapping[str, StoredRelease
     releases = {name: release for name, release in made.items() if release}
     name, first = next(iter(releases.items()))
     words = "the recipe's own held-out text" if name == next(iter(made)) else f"the held-out text of {name}"
-    chunks = whole = _split(first, "validation").chunks
-    for release in releases.values():  # under other settings, a held-out chunk may have been training text
-        chunks = chunks.filter(~pl.col("text").is_in(_split(release, "train").chunks["text"].implode()))
+    chunks = whole = HeldOut.read(_split(first, "validation")).chunks
+    for train in {_split(release, "train") for release in releases.values()}:
+        trained = HeldOut.read(train).chunks  # under other settings, a held-out chunk may have been training text
+        chunks = chunks.filter(~pl.col("text").is_in(trained["text"].implode()))
     if chunks.is_empty():
         raise InputError("The variants cannot be compared: together they have trained on all of the held-out text.")
     if left_out := len(whole) - len(chunks):
